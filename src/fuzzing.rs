@@ -2,14 +2,14 @@
 
 use std::sync::LazyLock;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::api::{Scope, Secret, StringMap, marks};
+use crate::api::{Scope, Secret, StringMap, annotation, split_list};
 use crate::crypto::{Envelope, KeySize};
-use crate::keyring::{Key, KeySettings, Keyring, StoredKeyring, settings};
+use crate::duration;
+use crate::keyring::{Key, KeySettings, Keyring, StoredKeyring};
 use crate::manifest::{Format, Source, Stream, Writer};
 use crate::template::{Budget, Items, Template};
 
@@ -27,7 +27,7 @@ pub const TARGETS: [(&str, Target); 7] = [
 
 /// Two keys and a tombstone, made once a run because no private key is committed.
 static KEYRING: LazyLock<(Keyring, Secret)> = LazyLock::new(|| {
-    let settings = KeySettings { size: KeySize::Rsa2048, ..KeySettings::default() };
+    let settings = KeySettings { size: KeySize::SMALLEST, ..KeySettings::default() };
     let mut keyring = Keyring::default();
     for _ in 0..3 {
         keyring.renew(Key::generate(&settings).unwrap(), Timestamp::now(), Default::default());
@@ -39,7 +39,7 @@ static KEYRING: LazyLock<(Keyring, Secret)> = LazyLock::new(|| {
 
 /// What parses is written back the same, and nothing made without the certificate opens.
 fn envelope(input: &[u8]) {
-    for text in [String::from_utf8_lossy(input).into_owned(), BASE64_STANDARD.encode(input)] {
+    for text in [String::from_utf8_lossy(input).into_owned(), BASE64.encode(input)] {
         if let Ok(envelope) = text.parse::<Envelope>() {
             assert_eq!(envelope.to_string(), text.split_ascii_whitespace().collect::<String>());
             let key = KEYRING.0.sealing_key().unwrap().private_key();
@@ -90,9 +90,8 @@ fn damage(secret: &mut Secret, edit: &[u8]) {
 /// Rendering ends within its budget, repeats exactly, and puts no value into an error.
 fn template(input: &[u8]) {
     // Made at run time: the fuzzer cannot write it into a template, which errors may quote.
-    static PASSWORD: LazyLock<String> = LazyLock::new(|| {
-        BASE64_STANDARD.encode(crate::crypto::digest([Timestamp::now().to_string()]))
-    });
+    static PASSWORD: LazyLock<String> =
+        LazyLock::new(|| BASE64.encode(&crate::crypto::digest([Timestamp::now().to_string()])));
     let source = String::from_utf8_lossy(input);
     let Ok(template) = Template::parse("out", &source) else { return };
     let items = Items::from([
@@ -181,11 +180,11 @@ fn find_mappings(value: &Value, pointer: String, found: &mut Vec<String>) {
 fn scope(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let Some((namespace, list)) = text.split_once('|') else { return };
-    let annotations = StringMap::from([(marks::NAMESPACES.to_owned(), list.to_owned())]);
+    let annotations = StringMap::from([(annotation::NAMESPACES.to_owned(), list.to_owned())]);
     let scopes = [Scope::of(&annotations), format!("namespaces={list}").parse()];
     for scope in scopes.into_iter().flatten() {
         let Scope::Namespaces(parsed) = &scope else { panic!("{scope:?} has no list") };
-        let expected = marks::split_list(list).any(|pattern| globs(pattern, namespace));
+        let expected = split_list(list).any(|pattern| globs(pattern, namespace));
         assert_eq!(parsed.matches(namespace), expected);
         let label = scope.label(namespace, "name");
         assert!(label.contains(':') && !label.contains('/'));
@@ -215,10 +214,10 @@ fn globs(pattern: &str, text: &str) -> bool {
 
 /// A duration that is accepted can be added to both clocks, and is written back the same.
 fn duration(input: &[u8]) {
-    let Ok(duration) = settings::duration(&String::from_utf8_lossy(input)) else { return };
+    let Ok(duration) = duration::parse(&String::from_utf8_lossy(input)) else { return };
     assert!(Timestamp::now().checked_add(duration).is_ok());
     assert!(std::time::Instant::now().checked_add(duration).is_some());
-    assert_eq!(settings::duration(&humantime::format_duration(duration).to_string()), Ok(duration));
+    assert_eq!(duration::parse(&humantime::format_duration(duration).to_string()), Ok(duration));
 }
 
 /// Keeps the targets compiling and true between runs of the fuzzer.

@@ -22,22 +22,32 @@
 //! assert_eq!(items["password"].expose(), b"example");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The default feature, `programs`, builds the command and the controller. With
+//! `default-features = false` this library needs no Kubernetes client, HTTP server or flag parser.
 
-// `scripts/fuzz` leaves out the entry points, and with them most of the time that its build takes.
-#![cfg_attr(fuzzing, allow(unused))]
+// Without the entry points, much of what they use is left unused. `scripts/fuzz` leaves them out
+// too, and with them most of the time that its build takes.
+#![cfg_attr(any(fuzzing, not(feature = "programs")), allow(unused))]
 #![warn(missing_docs)]
 
 mod api;
+#[cfg(feature = "programs")]
 mod cli;
-#[cfg(unix)]
+#[cfg(feature = "programs")]
+mod connect;
+#[cfg(all(feature = "programs", unix))]
 mod controller;
 mod crypto;
-#[cfg(any(test, fuzzing))]
+#[cfg(feature = "programs")]
+mod duration;
+#[cfg(all(feature = "programs", any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzzing;
-#[cfg(all(test, unix))]
+#[cfg(all(feature = "programs", test, unix))]
 mod generated;
-mod install;
+#[cfg(feature = "programs")]
+mod instance;
 mod keyring;
 mod library;
 mod manifest;
@@ -48,9 +58,9 @@ pub use api::{NamespaceList, Scope, ScopeError};
 pub use library::{Error, Plaintext, Sealer, Unsealer};
 
 // The entry points of this package's two binaries; they are no API for other programs.
-#[cfg(not(fuzzing))]
+#[cfg(all(feature = "programs", not(fuzzing)))]
 #[doc(hidden)]
 pub use cli::main as cli_main;
-#[cfg(all(unix, not(fuzzing)))]
+#[cfg(all(feature = "programs", unix, not(fuzzing)))]
 #[doc(hidden)]
 pub use controller::main as controller_main;

@@ -60,7 +60,7 @@ impl Api {
 impl Tenant {
     /// Adds the keys to the keyring. They are old, so scheduled renewal is turned off.
     pub fn import_keys(&mut self, admin: &crate::User, keys: &[KeyPair]) {
-        let secrets: Vec<_> = keys.iter().map(|key| key.incumbent_secret("any", "key")).collect();
+        let secrets: Vec<_> = keys.iter().map(|key| key.bitnami_secret("any", "key")).collect();
         let import = admin.cli(&["keys", "import", "--namespace", &self.home, "--file", "-"]);
         import.stdin(yaml_stream(&secrets)).succeeds();
         self.args.push("--key-renew-period=0".into());

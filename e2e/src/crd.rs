@@ -10,7 +10,7 @@ use crate::process::read_text;
 pub enum Crd {
     Ours,
     /// The schema of Bitnami's CRD, which defaults nothing.
-    Incumbent,
+    Bitnami,
     /// The admin has not acted: no CRD and no ClusterRoles.
     Missing,
 }
@@ -21,7 +21,7 @@ impl Crd {
         let mut manifests = shipped("crds/sealedsecrets.yaml");
         match self {
             Self::Ours => {}
-            Self::Incumbent => drop_defaults(&mut manifests[0]),
+            Self::Bitnami => drop_defaults(&mut manifests[0]),
             Self::Missing => return Vec::new(),
         }
         manifests.extend(shipped("rbac/cluster-admin.yaml"));

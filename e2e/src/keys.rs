@@ -68,7 +68,7 @@ impl KeyPair {
     }
 
     /// The Secret in which Bitnami's controller would keep this pair.
-    pub fn incumbent_secret(&self, namespace: &str, name: &str) -> Value {
+    pub fn bitnami_secret(&self, namespace: &str, name: &str) -> Value {
         let items = [("tls.crt", &self.cert_pem), ("tls.key", &self.key_pem)];
         let mut secret = secret(namespace, name, &items);
         secret["type"] = "kubernetes.io/tls".into();

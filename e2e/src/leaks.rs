@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use data_encoding::{BASE64, BASE64_NOPAD};
 
 #[derive(Default)]
 pub struct LeakCheck {
@@ -26,7 +25,7 @@ impl LeakCheck {
         ];
         // Inside longer base64, one of these starts on a group boundary.
         for tail in (0..3).map(|skipped| &secret[skipped..]) {
-            spellings.push(BASE64_STANDARD_NO_PAD.encode(&tail[..tail.len() / 3 * 3]).into_bytes());
+            spellings.push(BASE64_NOPAD.encode(&tail[..tail.len() / 3 * 3]).into_bytes());
         }
         self.needles.extend(spellings.into_iter().map(|spelling| (spelling, what.to_owned())));
     }
@@ -42,7 +41,7 @@ impl LeakCheck {
             };
             self.mark(what, line.as_bytes());
             // Short pieces, so that one survives being wrapped at another column.
-            for piece in BASE64_STANDARD.decode(line).unwrap_or_default().chunks(16) {
+            for piece in BASE64.decode(line.as_bytes()).unwrap_or_default().chunks(16) {
                 self.mark(what, piece);
             }
         }

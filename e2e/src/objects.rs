@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use serde_json::{Map, Value, json};
 
 /// A plain Secret, to seal or to apply.
 pub fn secret(namespace: &str, name: &str, items: &[(&str, impl AsRef<[u8]>)]) -> Value {
     let data: Map<String, Value> = items
         .iter()
-        .map(|(item, value)| ((*item).to_owned(), BASE64_STANDARD.encode(value).into()))
+        .map(|(item, value)| ((*item).to_owned(), BASE64.encode(value.as_ref()).into()))
         .collect();
     json!({
         "apiVersion": "v1",
@@ -24,7 +23,7 @@ pub fn secret(namespace: &str, name: &str, items: &[(&str, impl AsRef<[u8]>)]) -
 pub fn values_of(secret: &Value) -> BTreeMap<String, Vec<u8>> {
     let items = secret["data"].as_object().into_iter().flatten();
     items
-        .map(|(item, value)| (item.clone(), BASE64_STANDARD.decode(text(value)).unwrap()))
+        .map(|(item, value)| (item.clone(), BASE64.decode(text(value).as_bytes()).unwrap()))
         .collect()
 }
 

@@ -86,9 +86,9 @@ pub struct Scenario {
     admin: OnceLock<User>,
 }
 
-/// Runs `story` under our CRD, then under the incumbent's.
+/// Runs `story` under our CRD, then under Bitnami's.
 pub fn under_both_crds(story: impl Fn(&Scenario)) {
-    for crd in [Crd::Ours, Crd::Incumbent] {
+    for crd in [Crd::Ours, Crd::Bitnami] {
         story(&Scenario::under(crd));
     }
 }

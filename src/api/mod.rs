@@ -1,6 +1,7 @@
 //! The objects that tenantseal reads and writes, and the names that it gives them.
 
-pub mod marks;
+pub mod annotation;
+pub mod label;
 mod metadata;
 mod names;
 mod published;
@@ -20,6 +21,11 @@ pub use secret::{Plaintext, Secret, SecretVersion};
 pub use status::{Condition, Reason, Receipt, Status, condition};
 
 pub type StringMap = std::collections::BTreeMap<String, String>;
+
+/// The entries of a list that is separated by commas or white space.
+pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty())
+}
 
 /// Old files carry `null` where they mean "none".
 fn null_as_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>

@@ -146,7 +146,8 @@ impl fmt::Display for KeyringRef {
 }
 
 /// What an instance may do with its keyring.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum KeyringAccess {
     /// Create and renew keys
     Manage,

@@ -1,6 +1,6 @@
 //! The ConfigMaps through which an instance claims a namespace and offers its certificate.
 
-use super::{KeyringRef, Namespace, StringMap, marks};
+use super::{KeyringRef, Namespace, StringMap, split_list};
 
 /// The ConfigMap that names the one instance that serves unlabelled objects in its namespace.
 pub const UNLABELLED_CLAIM: &str = "tenantseal.unlabelled";
@@ -38,7 +38,7 @@ pub struct Published {
 impl Published {
     pub fn read(data: &StringMap) -> Self {
         let text = |name: &str| data.get(name).map(|text| text.trim());
-        let list = |name| marks::split_list(text(name).unwrap_or("")).map(str::to_owned).collect();
+        let list = |name| split_list(text(name).unwrap_or("")).map(str::to_owned).collect();
         Self {
             certificate: data.get(entry::CERTIFICATE).cloned(),
             fingerprints: list(entry::FINGERPRINTS),

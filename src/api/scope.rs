@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
-use super::{StringMap, marks, names};
+use super::{StringMap, annotation, names, split_list};
 
 const MAX_LIST_BYTES: usize = 4096;
 
@@ -28,11 +28,12 @@ pub enum Scope {
 }
 
 /// A scope without its list, as policy names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum ScopeKind {
     Strict,
     NamespaceWide,
-    #[value(alias = "cluster-wide")]
+    #[cfg_attr(feature = "programs", value(alias = "cluster-wide"))]
     Tenant,
     Namespaces,
 }
@@ -55,7 +56,7 @@ pub enum ScopeError {
     #[error("the list of namespaces is longer than {MAX_LIST_BYTES} bytes")]
     ListTooLong,
     /// Two annotations name different scopes.
-    #[error("annotation {} cannot stand beside {}: keep the one that it was sealed with", marks::NAMESPACES, .0)]
+    #[error("annotation {} cannot stand beside {}: keep the one that it was sealed with", annotation::NAMESPACES, .0)]
     Conflict(&'static str),
 }
 
@@ -107,11 +108,13 @@ impl fmt::Display for NamespaceList {
 impl Scope {
     /// The scope that an object's annotations name.
     pub(crate) fn of(annotations: &StringMap) -> Result<Self, ScopeError> {
-        let wide =
-            [(marks::CLUSTER_WIDE, Self::Tenant), (marks::NAMESPACE_WIDE, Self::NamespaceWide)]
-                .into_iter()
-                .find(|(name, _)| marks::is_set(annotations, name));
-        match (annotations.get(marks::NAMESPACES), wide) {
+        let wide = [
+            (annotation::CLUSTER_WIDE, Self::Tenant),
+            (annotation::NAMESPACE_WIDE, Self::NamespaceWide),
+        ]
+        .into_iter()
+        .find(|(name, _)| annotation::is_set(annotations, name));
+        match (annotations.get(annotation::NAMESPACES), wide) {
             (Some(_), Some((other, _))) => Err(ScopeError::Conflict(other)),
             (Some(list), None) => NamespaceList::exact(list).map(Self::Namespaces),
             (None, wide) => Ok(wide.map_or(Self::Strict, |(_, scope)| scope)),
@@ -122,15 +125,15 @@ impl Scope {
     pub(crate) fn annotation(&self) -> Option<(&'static str, &str)> {
         match self {
             Self::Strict => None,
-            Self::NamespaceWide => Some((marks::NAMESPACE_WIDE, "true")),
-            Self::Tenant => Some((marks::CLUSTER_WIDE, "true")),
-            Self::Namespaces(list) => Some((marks::NAMESPACES, &list.0)),
+            Self::NamespaceWide => Some((annotation::NAMESPACE_WIDE, "true")),
+            Self::Tenant => Some((annotation::CLUSTER_WIDE, "true")),
+            Self::Namespaces(list) => Some((annotation::NAMESPACES, &list.0)),
         }
     }
 
     /// Makes the annotations name this scope and no other.
     pub(crate) fn annotate(&self, annotations: &mut StringMap) {
-        for name in [marks::NAMESPACE_WIDE, marks::CLUSTER_WIDE, marks::NAMESPACES] {
+        for name in [annotation::NAMESPACE_WIDE, annotation::CLUSTER_WIDE, annotation::NAMESPACES] {
             annotations.remove(name);
         }
         annotations.extend(self.annotation().map(|(name, value)| (name.into(), value.into())));
@@ -171,7 +174,7 @@ impl FromStr for Scope {
             _ => {
                 let list = text.strip_prefix("namespaces=");
                 let list = list.ok_or_else(|| ScopeError::Unknown(text.to_owned()))?;
-                let sorted: BTreeSet<_> = marks::split_list(list).collect();
+                let sorted: BTreeSet<_> = split_list(list).collect();
                 NamespaceList::exact(&sorted.iter().join(",")).map(Self::Namespaces)
             }
         }
@@ -208,25 +211,25 @@ mod tests {
 
     #[test]
     fn annotations_name_the_scope() {
-        assert_eq!(scope_of(&[(marks::CLUSTER_WIDE, "True")]), Ok(Scope::Strict));
-        let both = [(marks::NAMESPACE_WIDE, "true"), (marks::CLUSTER_WIDE, "true")];
+        assert_eq!(scope_of(&[(annotation::CLUSTER_WIDE, "True")]), Ok(Scope::Strict));
+        let both = [(annotation::NAMESPACE_WIDE, "true"), (annotation::CLUSTER_WIDE, "true")];
         assert_eq!(scope_of(&both), Ok(Scope::Tenant));
-        let conflict = [(marks::NAMESPACE_WIDE, "true"), (marks::NAMESPACES, "a")];
-        assert_eq!(scope_of(&conflict), Err(ScopeError::Conflict(marks::NAMESPACE_WIDE)));
+        let conflict = [(annotation::NAMESPACE_WIDE, "true"), (annotation::NAMESPACES, "a")];
+        assert_eq!(scope_of(&conflict), Err(ScopeError::Conflict(annotation::NAMESPACE_WIDE)));
     }
 
     #[test]
     fn a_flag_is_sorted_but_an_annotation_is_bound_as_written() {
         let from_flag: Scope = "namespaces=b, a-*,b".parse().unwrap();
         assert_eq!(from_flag.label("x", "y"), "namespaces:a-*,b");
-        let written = scope_of(&[(marks::NAMESPACES, "b, a")]).unwrap();
+        let written = scope_of(&[(annotation::NAMESPACES, "b, a")]).unwrap();
         assert_eq!(written.label("x", "y"), "namespaces:b, a");
     }
 
     #[test]
     fn a_list_holds_only_namespaces_and_patterns() {
         for list in ["", "a/b", "A", "a,,b", "a?", &"a,".repeat(3000)] {
-            assert!(scope_of(&[(marks::NAMESPACES, list)]).is_err(), "{list}");
+            assert!(scope_of(&[(annotation::NAMESPACES, list)]).is_err(), "{list}");
         }
     }
 

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{Scope, ScopeError, Status, StringMap, marks, null_as_empty};
+use super::{Scope, ScopeError, Status, StringMap, annotation, label, null_as_empty, split_list};
 
 /// Reading does not check `apiVersion` and `kind`; writing supplies them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -89,17 +89,17 @@ impl SealedSecret {
     }
 
     pub fn controller_id(&self) -> Option<&str> {
-        self.labels().get(marks::CONTROLLER_ID).map(String::as_str)
+        self.labels().get(label::CONTROLLER_ID).map(String::as_str)
     }
 
     /// Fingerprints of the keys that the file says it was sealed with. A hint, never a proof.
     pub fn sealed_with(&self) -> impl Iterator<Item = &str> {
-        self.listed(marks::SEALED_WITH)
+        self.listed(annotation::SEALED_WITH)
     }
 
     /// Items that feed templates and stay out of the Secret.
     pub fn omitted(&self) -> impl Iterator<Item = &str> {
-        self.listed(marks::OMIT)
+        self.listed(annotation::OMIT)
     }
 
     /// Items that have both a ciphertext and a template. The ciphertext wins.
@@ -109,7 +109,7 @@ impl SealedSecret {
     }
 
     fn listed(&self, annotation: &str) -> impl Iterator<Item = &str> + use<'_> {
-        marks::split_list(self.annotations().get(annotation).map_or("", String::as_str))
+        split_list(self.annotations().get(annotation).map_or("", String::as_str))
     }
 }
 

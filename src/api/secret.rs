@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use zeroize::Zeroizing;
@@ -49,14 +48,14 @@ impl From<&str> for Plaintext {
 /// As base64, the form of a Secret's `data`.
 impl Serialize for Plaintext {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&Zeroizing::new(BASE64_STANDARD.encode(self.expose())))
+        serializer.serialize_str(&Zeroizing::new(BASE64.encode(self.expose())))
     }
 }
 
 impl<'de> Deserialize<'de> for Plaintext {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text: Zeroizing<String> = Zeroizing::new(null_as_empty(deserializer)?);
-        let bytes = BASE64_STANDARD.decode(&*text);
+        let bytes = BASE64.decode(text.as_bytes());
         bytes.map(Self::from).map_err(|_| serde::de::Error::custom("a value is not base64"))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SealedSecret, SecretVersion, marks, null_as_empty};
+use super::{SealedSecret, SecretVersion, null_as_empty, split_list};
 
 /// Types and values of conditions.
 pub mod condition {
@@ -65,7 +65,7 @@ impl SealedSecret {
 
 /// The `reason` of the `Synced` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(test, derive(clap::ValueEnum))]
+#[cfg_attr(all(test, feature = "programs"), derive(clap::ValueEnum))]
 pub enum Reason {
     Unsealed,
     NoMatchingKey,
@@ -101,7 +101,7 @@ impl Receipt {
         let inputs = field("inputs=")?.to_owned();
         let (uid, resource_version) = field("secret=")?.split_once('@')?;
         let secret = SecretVersion { uid: uid.into(), resource_version: resource_version.into() };
-        let keys = marks::split_list(field("keys=")?).map(str::to_owned).collect();
+        let keys = split_list(field("keys=")?).map(str::to_owned).collect();
         Some(Self { inputs, secret, keys })
     }
 }
@@ -117,6 +117,7 @@ impl fmt::Display for Receipt {
 mod tests {
     use super::*;
 
+    #[cfg(feature = "programs")]
     #[test]
     fn the_troubleshooting_page_has_a_section_for_each_reason() {
         let page = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md");

@@ -1,36 +1,18 @@
 //! The `tenantseal` command.
 
-mod cert;
-mod clear_text;
 mod cluster;
-mod completions;
-mod create;
-mod env_file;
-mod failure;
-mod kubeseal;
-mod merge;
-mod overrides;
-mod overwrite;
-mod passed_over;
-mod pipeline;
-mod private_keys;
-mod re_encrypt;
+mod commands;
+mod files;
 mod recipient;
-mod report;
-mod seal;
-mod set;
-mod streams;
-mod tenant;
-mod unseal;
-mod unset;
-mod values;
+mod terminal;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches, Subcommand};
-use kubeseal::flags::{self, Flags};
+use commands::kubeseal::flags::{self, Flags};
+use commands::{Command, kubeseal};
 
 const ABOUT: &str =
     "Seal Kubernetes Secrets for git, and run their controller without being a cluster admin";
@@ -41,40 +23,6 @@ const EXAMPLES: &str = "Examples:
 
 With no command, each flag is also read from SEALED_SECRETS_<FLAG>, and kubeseal's logging flags are
 accepted and ignored.";
-
-#[derive(Subcommand)]
-enum Command {
-    Seal(seal::Args),
-    #[command(subcommand)]
-    Create(create::Command),
-    Set(set::Args),
-    Unset(unset::Args),
-    Unseal(unseal::Args),
-    ReEncrypt(re_encrypt::Args),
-    Cert(cert::Args),
-    #[command(flatten)]
-    Pipeline(pipeline::Command),
-    #[command(flatten)]
-    Tenant(tenant::Command),
-    Completions(completions::Args),
-}
-
-impl Command {
-    fn run(self) -> anyhow::Result<()> {
-        match self {
-            Self::Seal(args) => seal::run(args),
-            Self::Create(command) => command.run(),
-            Self::Set(args) => set::run(args),
-            Self::Unset(args) => unset::run(args),
-            Self::Unseal(args) => unseal::run(args),
-            Self::ReEncrypt(args) => re_encrypt::run(args),
-            Self::Cert(args) => cert::run(args),
-            Self::Pipeline(command) => command.run(),
-            Self::Tenant(command) => command.run(),
-            Self::Completions(args) => completions::run(args),
-        }
-    }
-}
 
 /// The commands, and beside them kubeseal's flags.
 pub fn command() -> clap::Command {
@@ -87,7 +35,7 @@ pub fn command() -> clap::Command {
 
 /// Runs the `tenantseal` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    failure::exit_code(run(std::env::args_os().collect()))
+    terminal::exit_code(run(std::env::args_os().collect()))
 }
 
 fn run(arguments: Vec<OsString>) -> anyhow::Result<()> {
@@ -99,7 +47,7 @@ fn run(arguments: Vec<OsString>) -> anyhow::Result<()> {
         Some(_) => command().get_matches_from(arguments),
     };
     match matches.subcommand() {
-        Some(_) => Command::from_arg_matches(&matches)?.run(),
+        Some(_) => Command::from_arg_matches(&matches)?.run(command),
         None => kubeseal::run(Flags::read(&matches)?),
     }
 }

@@ -16,7 +16,7 @@ use super::config::Config;
 use super::keys::KeyView;
 use super::waiting::{self, Backoff};
 use super::{Context, logging};
-use crate::api::{KeyringRef, Published, StringMap, UNLABELLED_CLAIM, entry, marks};
+use crate::api::{KeyringRef, Published, StringMap, UNLABELLED_CLAIM, entry, label};
 
 /// A running holder makes its deleted claim again at once. A loser waits this long to let it.
 const HOLDERS_HEAD_START: Duration = Duration::from_secs(3);
@@ -249,7 +249,7 @@ impl Claimant {
             .metadata
             .labels
             .get_or_insert_default()
-            .insert(marks::CONTROLLER_ID.into(), config.id.to_string());
+            .insert(label::CONTROLLER_ID.into(), config.id.to_string());
         wanted.data = Some(match (self.claim, &*self.keys.borrow_and_update()) {
             (Claim::Id, Some(keys)) => published(config, keys).entries(),
             _ => self.claim.identity(config),

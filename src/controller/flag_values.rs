@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::{NameError, Namespace, StringMap, marks};
-pub use crate::keyring::settings::{duration, key_size, positive_duration};
+use crate::api::{NameError, Namespace, StringMap, split_list};
+use crate::duration;
 
 /// Charts pass an empty text for "not set".
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub fn pairs(text: &str) -> Result<StringMap, String> {
 pub struct Namespaces(pub Vec<Namespace>);
 
 pub fn namespaces(text: &str) -> Result<Namespaces, NameError> {
-    marks::split_list(text).map(str::parse).collect::<Result<_, _>>().map(Namespaces)
+    split_list(text).map(str::parse).collect::<Result<_, _>>().map(Namespaces)
 }
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {
@@ -43,7 +43,7 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
 
 /// To Go, 0 is no limit.
 pub fn timeout(text: &str) -> Result<Duration, String> {
-    duration(text).map(|time| if time.is_zero() { Duration::from_hours(24) } else { time })
+    duration::parse(text).map(|time| if time.is_zero() { Duration::from_hours(24) } else { time })
 }
 
 pub fn requests_per_second(text: &str) -> Result<f64, &'static str> {

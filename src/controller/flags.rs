@@ -11,6 +11,7 @@ use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser, Valu
 use super::flag_values::{self as values, Cutoff, ListenAddress, Namespaces};
 use crate::api::{ControllerId, KeyringAccess, KeyringRef, Namespace, ScopeKind, StringMap};
 use crate::crypto::KeySize;
+use crate::duration;
 use crate::keyring::KeyOrder;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -71,22 +72,22 @@ pub struct Flags {
     #[arg(long, help_heading = "Keys")]
     pub import_keys: bool,
     /// Make a new key this often; 0 is never
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = values::duration, help_heading = "Keys")]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration::parse, help_heading = "Keys")]
     pub key_renew_period: Duration,
     /// The older name of --key-renew-period, over which it wins
-    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = "Keys")]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Keys")]
     pub rotate_period: Option<Duration>,
     /// How long a new key only opens before it also seals
-    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = values::duration, help_heading = "Keys")]
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration::parse, help_heading = "Keys")]
     pub key_activation_delay: Duration,
     /// Make a new key if the newest is older than this time, written as `date -R` does
     #[arg(long, value_name = "TIME", value_parser = values::cutoff, help_heading = "Keys")]
     pub key_cutoff_time: Option<Cutoff>,
     /// Size of new RSA keys
-    #[arg(long, value_name = "BITS", default_value = "4096", value_parser = values::key_size, help_heading = "Keys")]
+    #[arg(long, value_name = "BITS", default_value = "4096", help_heading = "Keys")]
     pub key_size: KeySize,
     /// How long a new certificate is valid
-    #[arg(long, value_name = "DURATION", default_value = "87600h", value_parser = values::positive_duration, help_heading = "Keys")]
+    #[arg(long, value_name = "DURATION", default_value = "87600h", value_parser = duration::parse_positive, help_heading = "Keys")]
     pub key_ttl: Duration,
     /// Common name in new certificates
     #[arg(long, value_name = "NAME", help_heading = "Keys")]
@@ -124,13 +125,13 @@ pub struct Flags {
     #[arg(long, default_value = "true", help_heading = "Replicas")]
     pub leader_elect: bool,
     /// How long the others wait for a silent leader
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = values::positive_duration, help_heading = "Replicas")]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse_positive, help_heading = "Replicas")]
     pub leader_elect_lease_duration: Duration,
     /// How long the leader writes without renewing its Lease
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::positive_duration, help_heading = "Replicas")]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse_positive, help_heading = "Replicas")]
     pub leader_elect_renew_deadline: Duration,
     /// How often the Lease is renewed or read
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = values::positive_duration, help_heading = "Replicas")]
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration::parse_positive, help_heading = "Replicas")]
     pub leader_elect_retry_period: Duration,
 
     /// Address for probes and /v1
@@ -158,7 +159,7 @@ pub struct Flags {
     #[arg(long, value_name = "N", default_value = "10", help_heading = "Network")]
     pub kubeclient_burst: u32,
     /// How long one watch request lasts; a silent one is replaced after this or 90s
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::positive_duration, help_heading = "Network")]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse_positive, help_heading = "Network")]
     pub watch_timeout: Duration,
 
     /// error, warn, info, debug or trace; trace adds the libraries' logs

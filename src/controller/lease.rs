@@ -13,7 +13,7 @@ use tracing::{info, warn};
 use super::client::{ApiError, ApiServer, Cause, Collection, Kind};
 use super::config::{Config, Election};
 use super::{logging, waiting};
-use crate::api::marks;
+use crate::api::label;
 
 const TIME_TO_RESIGN: Duration = Duration::from_secs(3);
 
@@ -78,7 +78,7 @@ impl Elector {
         );
         let metadata = ObjectMeta {
             name: Some(config.id.object_name()),
-            labels: Some([(marks::CONTROLLER_ID.to_owned(), config.id.to_string())].into()),
+            labels: Some([(label::CONTROLLER_ID.to_owned(), config.id.to_string())].into()),
             ..ObjectMeta::default()
         };
         let (role, leadership) =

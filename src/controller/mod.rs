@@ -93,12 +93,12 @@ async fn run(flags: Flags) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let renewal_requests = signal(SignalKind::user_defined1())?;
 
-    let connection = client::connection_settings(flags.kubeconfig.as_deref()).await?;
-    let config = Config::new(flags, &connection.default_namespace)?;
+    let connection = crate::connect::for_controller(flags.kubeconfig.as_deref()).await?;
+    let config = Config::new(flags, &connection.namespace)?;
     let pool = Pool::for_available_cpus().context("cannot start threads")?;
     let (version, cpus) = (env!("CARGO_PKG_VERSION"), pool.cpus());
     info!(version, id = %config.id, home = %config.home, cpus, "starting");
-    let unfenced = ApiServer::new(connection, config.watch_timeout)?;
+    let unfenced = ApiServer::new(connection.client, config.watch_timeout);
     let (mut elector, leadership) = Elector::new(&config, unfenced.clone())?;
     let (key_views, keys) = watch::channel(None);
     let context = Arc::new(Context {

@@ -14,7 +14,7 @@ use super::client::Kind;
 use super::config::Coverage;
 use super::worker::{self, Duty};
 use super::{Context, logging, tasks, waiting};
-use crate::api::{Namespace, entry, marks};
+use crate::api::{Namespace, entry, split_list};
 
 pub(super) async fn serve_while_leading(context: Arc<Context>) -> Infallible {
     let mut keys = context.keys.clone();
@@ -76,7 +76,7 @@ async fn serve(context: &Arc<Context>) -> Infallible {
 /// Takes the entries that are namespaces, and returns what is wrong with the rest.
 fn read_list(config_map: Option<ConfigMap>, listed: &mut BTreeSet<Namespace>) -> Option<String> {
     let text = config_map.and_then(|config_map| config_map.data?.remove(entry::NAMESPACES));
-    let entries = marks::split_list(text.as_deref().unwrap_or("")).map(str::parse::<Namespace>);
+    let entries = split_list(text.as_deref().unwrap_or("")).map(str::parse::<Namespace>);
     let (good, bad): (BTreeSet<_>, Vec<_>) = itertools::Itertools::partition_result(entries);
     *listed = good;
     match text {

@@ -1,7 +1,7 @@
 //! CPU work off the async thread, on no more threads than there are CPUs, shared fairly.
 //!
 //! Turns are given first come, first served. A lane (a namespace, or all HTTP callers) has only
-//! a few jobs in that line at once, and a turn is a few RSA operations, so no lane waits long.
+//! a few jobs in that line at once, and a turn is a few private-key operations, so no lane waits long.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,7 +16,7 @@ use crate::crypto::PrivateKey;
 use crate::keyring::TrialOrder;
 use crate::sealing::{self, Opened, Opening, UnsealError};
 
-const RSA_OPERATIONS_PER_TURN: u64 = 4;
+const KEY_OPERATIONS_PER_TURN: u64 = 4;
 
 pub struct Pool {
     threads: ThreadPool,
@@ -119,7 +119,7 @@ impl Pool {
 }
 
 fn take_turn(mut opening: Opening) -> (Opening, Option<Result<Opened, UnsealError>>) {
-    let limit = opening.operations() + RSA_OPERATIONS_PER_TURN;
+    let limit = opening.operations() + KEY_OPERATIONS_PER_TURN;
     let mut result = None;
     while result.is_none() && opening.operations() < limit {
         result = opening.step();
@@ -176,7 +176,7 @@ mod tests {
         let short = pool.run(&quiet, move || so_far.get());
         let (opened, ahead) = tokio::join!(biased; long, short);
 
-        assert!(opened.is_ok() && ahead <= RSA_OPERATIONS_PER_TURN, "{ahead}");
+        assert!(opened.is_ok() && ahead <= KEY_OPERATIONS_PER_TURN, "{ahead}");
         assert_eq!(operations.get(), 20);
     }
 

@@ -4,13 +4,27 @@ mod certificate;
 mod envelope;
 mod fingerprint;
 mod private_key;
+mod recipient;
+mod rsa_envelope;
 #[cfg(test)]
 pub mod test_keys;
 
 pub use certificate::Certificate;
-pub use envelope::{Envelope, EnvelopeError, OpenError};
+pub use envelope::{Envelope, EnvelopeError, unfolded};
 pub use fingerprint::Fingerprint;
 pub use private_key::{KeySize, PrivateKey};
+pub use recipient::Recipient;
+
+/// Why one key does not open one envelope.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OpenError {
+    /// The value was sealed for another key or under another label. OAEP cannot tell which.
+    WrongKey,
+    /// Key and label are right, but the rest was changed or cut off.
+    Damaged,
+    /// The key cannot be used now, which says nothing about whether it is the right one.
+    Unavailable,
+}
 
 /// Why a key or certificate cannot be read, made or used. It never quotes the input.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use aws_lc_rs::encoding::{AsDer, Pkcs8V1Der};
-pub use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::rsa::{
     KeyPair, OAEP_SHA256_MGF1SHA256, OaepPrivateDecryptingKey, PrivateDecryptingKey,
 };
@@ -12,9 +11,40 @@ use rsa::pkcs8::PrivateKeyInfoRef;
 use rsa::pkcs8::der::Decode;
 use zeroize::Zeroizing;
 
-use super::{Fingerprint, KeyError};
+use super::{Fingerprint, KeyError, OpenError};
 
 const PKCS1_TAG: &str = "RSA PRIVATE KEY";
+
+/// The size of a new key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct KeySize(aws_lc_rs::rsa::KeySize);
+
+impl KeySize {
+    /// The quickest to make, for tests.
+    #[cfg(any(test, fuzzing))]
+    pub const SMALLEST: Self = Self(aws_lc_rs::rsa::KeySize::Rsa2048);
+}
+
+impl Default for KeySize {
+    fn default() -> Self {
+        Self(aws_lc_rs::rsa::KeySize::Rsa4096)
+    }
+}
+
+impl std::str::FromStr for KeySize {
+    type Err = &'static str;
+
+    fn from_str(bits: &str) -> Result<Self, Self::Err> {
+        use aws_lc_rs::rsa::KeySize::{Rsa2048, Rsa3072, Rsa4096, Rsa8192};
+        match bits {
+            "2048" => Ok(Self(Rsa2048)),
+            "3072" => Ok(Self(Rsa3072)),
+            "4096" => Ok(Self(Rsa4096)),
+            "8192" => Ok(Self(Rsa8192)),
+            _ => Err("use 2048, 3072, 4096 or 8192"),
+        }
+    }
+}
 
 /// A key that opens sealed values. It is cheap to clone, wiped when dropped and never printed.
 #[derive(Clone)]
@@ -22,7 +52,6 @@ pub struct PrivateKey(Arc<Inner>);
 
 struct Inner {
     key: PrivateDecryptingKey,
-    oaep: OaepPrivateDecryptingKey,
     fingerprint: Fingerprint,
 }
 
@@ -30,7 +59,7 @@ impl PrivateKey {
     /// Takes up to seconds of CPU.
     pub(crate) fn generate(size: KeySize) -> Result<Self, KeyError> {
         Self::new(
-            PrivateDecryptingKey::generate(size).map_err(|_| KeyError::Library("make a key"))?,
+            PrivateDecryptingKey::generate(size.0).map_err(|_| KeyError::Library("make a key"))?,
         )
     }
 
@@ -74,8 +103,7 @@ impl PrivateKey {
 
     fn new(key: PrivateDecryptingKey) -> Result<Self, KeyError> {
         let fingerprint = Fingerprint::of(&key.public_key())?;
-        let oaep = OaepPrivateDecryptingKey::new(key.clone()).map_err(|_| KeyError::Unsupported)?;
-        Ok(Self(Arc::new(Inner { key, oaep, fingerprint })))
+        Ok(Self(Arc::new(Inner { key, fingerprint })))
     }
 
     pub(crate) fn fingerprint(&self) -> Fingerprint {
@@ -102,13 +130,19 @@ impl PrivateKey {
     }
 
     /// One private-key operation.
-    pub(super) fn unwrap_key(&self, wrapped: &[u8], label: &str) -> Option<Zeroizing<Vec<u8>>> {
+    pub(super) fn unwrap_key(
+        &self,
+        wrapped: &[u8],
+        label: &str,
+    ) -> Result<Zeroizing<Vec<u8>>, OpenError> {
+        let oaep = OaepPrivateDecryptingKey::new(self.0.key.clone())
+            .map_err(|_| OpenError::Unavailable)?;
         let mut buffer = Zeroizing::new(vec![0; self.modulus_bytes()]);
         let label = Some(label.as_bytes());
-        let length =
-            self.0.oaep.decrypt(&OAEP_SHA256_MGF1SHA256, wrapped, &mut buffer, label).ok()?.len();
+        let unwrapped = oaep.decrypt(&OAEP_SHA256_MGF1SHA256, wrapped, &mut buffer, label);
+        let length = unwrapped.map_err(|_| OpenError::WrongKey)?.len();
         buffer.truncate(length);
-        Some(buffer)
+        Ok(buffer)
     }
 }
 

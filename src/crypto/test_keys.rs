@@ -10,7 +10,7 @@ use super::{Certificate, KeySize, PrivateKey};
 pub fn pair(index: usize) -> (PrivateKey, Certificate) {
     static PAIRS: [OnceLock<(PrivateKey, Certificate)>; 8] = [const { OnceLock::new() }; 8];
     let make = || {
-        let key = PrivateKey::generate(KeySize::Rsa2048).unwrap();
+        let key = PrivateKey::generate(KeySize::SMALLEST).unwrap();
         let now = Timestamp::now();
         let until = now + SignedDuration::from_hours(365 * 24);
         let certificate = Certificate::self_signed(&key, "", now, until).unwrap();

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::Switch;
 use super::{Key, Keyring};
-use crate::api::{Plaintext, Secret, marks};
+use crate::api::{Plaintext, Secret, label};
 use crate::crypto::{Certificate, Fingerprint, KeyError, PrivateKey};
 
 const FORMAT_ITEM: &str = "tenantseal-keyring-format";
@@ -168,7 +168,7 @@ impl StoredKeyring {
             .data
             .retain(|item, _| key_of(item).is_none_or(|key| !keyring.retired.contains_key(&key)));
         let labels = secret.metadata.labels.get_or_insert_default();
-        labels.insert(marks::KEY.to_owned(), marks::KEY_ACTIVE.to_owned());
+        labels.insert(label::KEY.to_owned(), label::KEY_ACTIVE.to_owned());
         if secret.value_bytes() > Secret::MAX_BYTES {
             return Err(FormatError::TooLarge);
         }

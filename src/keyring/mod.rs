@@ -1,18 +1,18 @@
 //! All of a tenant's keys as one value that only grows, and the Secret that stores it.
 
+mod bitnami;
 mod format;
-mod incumbent;
 mod key;
 mod renewal;
-pub mod settings;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod trial_order;
 
 use std::collections::BTreeMap;
 
+pub use bitnami::KeyOrder;
 pub use format::{FormatError, StoredKeyring, is_keyring};
-pub use incumbent::KeyOrder;
 use jiff::Timestamp;
 pub use key::{Key, KeyState};
 pub use renewal::{RenewalPolicy, RenewalReason};

@@ -206,8 +206,8 @@ fn other_formats_are_refused_and_so_is_overflow() {
 
     secret.data.insert("tenantseal-keyring-format".into(), "2".into());
     assert_eq!(StoredKeyring::read(secret).err(), Some(FormatError::UnknownVersion));
-    let incumbent = key(0, 0).to_incumbent_secret(None).unwrap();
-    assert_eq!(StoredKeyring::read(incumbent).err(), Some(FormatError::NotAKeyring));
+    let bitnami = key(0, 0).to_bitnami_secret(None).unwrap();
+    assert_eq!(StoredKeyring::read(bitnami).err(), Some(FormatError::NotAKeyring));
 }
 
 #[test]

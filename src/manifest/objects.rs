@@ -1,17 +1,10 @@
 //! Secrets and SealedSecrets out of parsed files, with errors that give the place and no value.
 
-use base64::Engine;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use data_encoding::BASE64_MIME_PERMISSIVE;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Error, Node, Object};
 use crate::api::{Plaintext, SealedSecret, Secret, StringMap, is_item_name};
-
-/// Like Go, and so like the API server, this ignores stray bits in the last character.
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-);
 
 /// Where a SealedSecret has metadata: its own, and that of its Secret.
 pub const SEALED_METADATA: [&[&str]; 2] = [&["metadata"], &["spec", "template", "metadata"]];
@@ -62,7 +55,7 @@ pub fn secret(object: &Object) -> Result<Secret, Error> {
         ..Secret::default()
     };
     for (item, text) in items(object, &["data"])? {
-        let bytes = BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
+        let bytes = decode_as_go(text).ok_or_else(|| {
             let problem = format!("item {item:?} is not base64; plain text goes under stringData");
             object.error(&["data", item], problem)
         })?;
@@ -207,4 +200,11 @@ fn text<'a>(object: &Object, path: &[&str], node: &'a Node) -> Result<&'a str, E
     };
     let field = shown(path.last().unwrap_or(&""));
     Err(object.error(path, format_args!("the value of {field} {problem}: put it in quotes")))
+}
+
+/// Like Go, and so like the API server, this ignores line breaks and stray bits in the last
+/// character, and takes padding only at the end.
+fn decode_as_go(text: &str) -> Option<Vec<u8>> {
+    let is_one_value = !text.trim_end_matches(['=', '\r', '\n']).contains('=');
+    BASE64_MIME_PERMISSIVE.decode(text.as_bytes()).ok().filter(|_| is_one_value)
 }

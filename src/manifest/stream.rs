@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{Error, Node, Place, Source, list_files, parse};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
 pub enum Format {
     Json,
     Yaml,

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use data_encoding::{BASE64, BASE64_NOPAD};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
@@ -15,7 +14,7 @@ const MIN_TELLING_BYTES: usize = 6;
 /// Whether the text, or its base64 decoding, is a JSON or YAML Secret with values. It needs no
 /// value to compare with, so it also works on sealed files.
 pub fn looks_like_copy(text: &str) -> bool {
-    let decoded = BASE64_STANDARD_NO_PAD.decode(text.trim().trim_end_matches('='));
+    let decoded = BASE64_NOPAD.decode(text.trim().trim_end_matches('=').as_bytes());
     let decoded = decoded.ok().and_then(|bytes| String::from_utf8(bytes).ok());
     [text, decoded.as_deref().unwrap_or("")].into_iter().any(|text| {
         mentions_data(text) && serde_saphyr::from_str(text).is_ok_and(|value| holds_secret(&value))
@@ -49,7 +48,7 @@ fn holds_secret(value: &Value) -> bool {
 /// As [`looks_like_copy`], and also a copy in any other syntax that shows an item with its value.
 pub(super) fn is_copy_of(text: &str, data: &BTreeMap<String, Plaintext>) -> bool {
     let shows = |value: &[u8]| {
-        text.contains(Zeroizing::new(BASE64_STANDARD.encode(value)).as_str())
+        text.contains(Zeroizing::new(BASE64.encode(value)).as_str())
             || str::from_utf8(value).is_ok_and(|value| text.contains(value))
     };
     let shows_item = |(item, value): (&String, &Plaintext)| {

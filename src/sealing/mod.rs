@@ -2,6 +2,7 @@
 
 mod copies;
 mod diagnosis;
+mod digests;
 mod opening;
 mod render;
 mod seal;
@@ -9,6 +10,7 @@ mod seal;
 mod tests;
 
 pub use copies::{is_compressed, looks_like_copy};
+pub use digests::items_digest;
 use itertools::Itertools;
 pub use opening::{Miss, Opened, Opening};
 pub use render::render;
@@ -49,6 +51,8 @@ pub enum UnsealError {
     NamespaceNotListed { list: String, namespace: String },
     #[error("no key could decrypt secret ({}): {}", .0.items.iter().join(", "), .0.advice())]
     NoKey(Box<Miss>),
+    #[error("key {0} cannot be used at the moment")]
+    KeyUnavailable(Fingerprint),
     #[error("the template of {item} failed at {cause}")]
     Template { item: String, cause: TemplateError },
 }
@@ -60,6 +64,7 @@ impl UnsealError {
             Self::NoKey(miss) if miss.mismatch.is_some() => Reason::ScopeMismatch,
             Self::NoKey(_) => Reason::NoMatchingKey,
             Self::Template { .. } => Reason::TemplateFailed,
+            Self::KeyUnavailable(_) => Reason::ApiError,
             _ => Reason::InvalidSpec,
         }
     }

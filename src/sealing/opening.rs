@@ -1,4 +1,4 @@
-//! Finds the key for each value, one RSA operation at a time, so that a caller can share the CPU.
+//! Finds the key for each value, one private-key operation at a time, so that a caller can share the CPU.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -100,12 +100,12 @@ impl Opening {
         self
     }
 
-    /// The RSA operations so far.
+    /// The private-key operations so far.
     pub fn operations(&self) -> u64 {
         self.operations
     }
 
-    /// Does at most one RSA operation. Call it until it returns the result.
+    /// Does at most one private-key operation. Call it until it returns the result.
     pub fn step(&mut self) -> Option<Result<Opened, UnsealError>> {
         if let Some(front) = self.waiting.pop_front() {
             return self.try_item(front).err().map(Err);
@@ -135,11 +135,14 @@ impl Opening {
                 self.keys.insert(0, key);
                 self.next_key = 0;
             }
-            Err(OpenError::WrongKeyOrLabel) => {
+            Err(OpenError::WrongKey) => {
                 self.next_key = index + 1;
                 self.waiting.push_front((item, envelope));
             }
             Err(OpenError::Damaged) => return Err(UnsealError::Damaged(item)),
+            Err(OpenError::Unavailable) => {
+                return Err(UnsealError::KeyUnavailable(key.fingerprint()));
+            }
         }
         Ok(())
     }

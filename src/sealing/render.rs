@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::UnsealError;
 use super::opening::{Opened, WHOLE_SECRET};
-use crate::api::{Plaintext, SealedSecret, Secret, StringMap, marks};
+use crate::api::{Plaintext, SealedSecret, Secret, StringMap, annotation};
 use crate::crypto;
 use crate::template::{Budget, Items, Template};
 
@@ -31,7 +31,7 @@ pub fn render(sealed: &SealedSecret, opened: Opened) -> Result<Secret, UnsealErr
     }
     let ObjectMeta { labels, mut annotations, finalizers, .. } = secret.metadata;
     if let Some(annotations) = &mut annotations {
-        annotations.retain(|name, _| !marks::OBJECT_COPIES.contains(&name.as_str()));
+        annotations.retain(|name, _| !annotation::OBJECT_COPIES.contains(&name.as_str()));
     }
     let filled = |map: &StringMap| !map.is_empty();
     secret.metadata = ObjectMeta {

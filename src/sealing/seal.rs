@@ -7,9 +7,10 @@ use super::opening::{Opened, WHOLE_SECRET};
 use super::{MAX_ITEMS, copies};
 use crate::api::{
     ControllerId, NameError, Namespace, Plaintext, Scope, ScopeError, SealedSecret, Secret,
-    SecretTemplate, Spec, StringMap, TemplateMetadata, is_item_name, is_object_name, marks,
+    SecretTemplate, Spec, StringMap, TemplateMetadata, annotation, is_item_name, is_object_name,
+    label,
 };
-use crate::crypto::{Certificate, Envelope, KeyError};
+use crate::crypto::{Envelope, KeyError, Recipient};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SealError {
@@ -49,16 +50,17 @@ pub struct SealOptions {
     pub controller_id: Option<ControllerId>,
 }
 
-/// A certificate that has not expired.
+/// A recipient that has not expired.
 #[derive(Clone, Debug)]
-pub struct Sealer(Certificate);
+pub struct Sealer(Recipient);
 
 impl Sealer {
-    pub fn new(certificate: Certificate, now: Timestamp) -> Result<Self, SealError> {
-        if certificate.not_after() < now {
-            return Err(SealError::Expired(certificate.not_after()));
+    pub fn new(recipient: impl Into<Recipient>, now: Timestamp) -> Result<Self, SealError> {
+        let recipient = recipient.into();
+        match recipient.expires_at() {
+            Some(expiry) if expiry < now => Err(SealError::Expired(expiry)),
+            _ => Ok(Self(recipient)),
         }
-        Ok(Self(certificate))
     }
 
     /// One entry of `encryptedData`. What the scope does not bind may be empty.
@@ -90,15 +92,15 @@ impl Sealer {
             .annotations()
             .clone()
             .into_iter()
-            .filter(|(name, _)| !marks::OBJECT_COPIES.contains(&name.as_str()))
+            .filter(|(name, _)| !annotation::OBJECT_COPIES.contains(&name.as_str()))
             .partition(|(name, _)| is_for_sealed_secret(name));
         scope.annotate(&mut outer);
         scope.annotate(&mut inner);
-        outer.insert(marks::SEALED_WITH.to_owned(), self.0.fingerprint().to_string());
+        outer.insert(annotation::SEALED_WITH.to_owned(), self.0.fingerprint().to_string());
 
         let mut labels = secret.labels().clone();
         let written_id =
-            labels.remove(marks::CONTROLLER_ID).map(ControllerId::try_from).transpose()?;
+            labels.remove(label::CONTROLLER_ID).map(ControllerId::try_from).transpose()?;
         let id = options.controller_id.as_ref().or(written_id.as_ref());
         let name = secret.metadata.name.clone();
         let namespace = secret.metadata.namespace.clone().filter(|namespace| !namespace.is_empty());
@@ -106,7 +108,7 @@ impl Sealer {
             metadata: ObjectMeta {
                 name: name.clone(),
                 namespace: namespace.clone(),
-                labels: id.map(|id| [(marks::CONTROLLER_ID.to_owned(), id.to_string())].into()),
+                labels: id.map(|id| [(label::CONTROLLER_ID.to_owned(), id.to_string())].into()),
                 annotations: Some(outer),
                 ..ObjectMeta::default()
             },
@@ -148,7 +150,7 @@ impl Sealer {
             }
         }
         let annotations = renewed.metadata.annotations.get_or_insert_default();
-        annotations.insert(marks::SEALED_WITH.to_owned(), newest.to_string());
+        annotations.insert(annotation::SEALED_WITH.to_owned(), newest.to_string());
         Ok(renewed)
     }
 
@@ -159,8 +161,9 @@ impl Sealer {
 
 /// Whether an annotation on a Secret is meant for the SealedSecret that replaces it.
 fn is_for_sealed_secret(name: &str) -> bool {
-    marks::is_kustomize_annotation(name)
-        || [marks::OMIT, marks::PLAIN_NAME, marks::REPLACE, marks::SEALED_WITH].contains(&name)
+    annotation::is_kustomize_annotation(name)
+        || [annotation::OMIT, annotation::PLAIN_NAME, annotation::REPLACE, annotation::SEALED_WITH]
+            .contains(&name)
 }
 
 /// The label, once it is known that some object could open it.
@@ -212,9 +215,9 @@ fn check_contents(secret: &Secret) -> Result<(), SealError> {
         return Err(SealError::TooLarge(secret.value_bytes()));
     }
     for (kind, entries) in [("label", secret.labels()), ("annotation", secret.annotations())] {
-        let kept = entries
-            .iter()
-            .filter(|(name, _)| kind == "label" || !marks::OBJECT_COPIES.contains(&name.as_str()));
+        let kept = entries.iter().filter(|(name, _)| {
+            kind == "label" || !annotation::OBJECT_COPIES.contains(&name.as_str())
+        });
         for (name, text) in kept {
             if copies::is_compressed(text) {
                 return Err(SealError::Compressed { kind, name: name.clone() });

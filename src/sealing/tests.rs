@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::*;
-use crate::api::{Scope, marks};
+use crate::api::{Scope, annotation};
 use crate::crypto::Envelope;
 use crate::crypto::test_keys::pair;
 
@@ -116,7 +116,7 @@ fn later_values_cost_one_trial_and_a_new_key_is_tried_alone() {
 #[test]
 fn copies_of_the_object_never_reach_the_output() {
     let copy = r#"{"kind":"Secret","data":{"a":"aHVudGVyMiE="}}"#;
-    for name in marks::OBJECT_COPIES {
+    for name in annotation::OBJECT_COPIES {
         let output =
             sealer(0).seal(&annotated(secret(), name, copy), &SealOptions::default()).unwrap();
         assert!(!serde_json::to_string(&output).unwrap().contains("aHVudGVyMiE"));
@@ -165,7 +165,7 @@ fn a_placeholder_is_refused_only_where_the_scope_binds_it() {
 
 #[test]
 fn an_explicit_strict_scope_wins_over_an_annotation() {
-    let wide = annotated(secret(), marks::CLUSTER_WIDE, "true");
+    let wide = annotated(secret(), annotation::CLUSTER_WIDE, "true");
     let scope =
         |scope| sealer(0).seal(&wide, &SealOptions { scope, controller_id: None }).unwrap().scope();
     assert_eq!((scope(None), scope(Some(Scope::Strict))), (Ok(Scope::Tenant), Ok(Scope::Strict)));
@@ -182,7 +182,11 @@ fn templates_see_siblings_lose_to_ciphertext_and_honour_omit() {
     let templates = [("host", "h"), ("url", "{{ .a }}@{{ .host }}/{{ .c }}"), ("c", "shadowed")];
     object.spec.template.data = templates.map(|(k, v)| (k.into(), v.into())).into();
     let mut omit = |list: &str| {
-        object.metadata.annotations.get_or_insert_default().insert(marks::OMIT.into(), list.into());
+        object
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(annotation::OMIT.into(), list.into());
         unseal(&object, &keys(1))
     };
     let expected = [("b", ""), ("c", "three"), ("url", "hunter2!@h/three")];
@@ -195,7 +199,9 @@ fn the_deprecated_form_opens_under_the_objects_own_name() {
     let inner = json!({"metadata": {"name": "x", "uid": "1"}, "data": {"a": "MQ=="}, "stringData": {"b": "2"}});
     let mut object = sealed(0, "strict");
     object.spec.data = Some(
-        Envelope::seal(&pair(0).1, "red-dev/db", inner.to_string().as_bytes()).unwrap().to_string(),
+        Envelope::seal(&pair(0).1.into(), "red-dev/db", inner.to_string().as_bytes())
+            .unwrap()
+            .to_string(),
     );
     assert!(matches!(unseal(&object, &keys(1)), Err(UnsealError::BothForms)));
 

@@ -1,4 +1,4 @@
-{{- /* A test holds these to the table in src/install/permissions.rs, which gives each rule's reason. */}}
+{{- /* A test holds these to the table in src/instance/permissions.rs, which gives each rule's reason. */}}
 {{- $name := include "tenantseal.name" . }}
 
 {{- define "tenantseal.rules.publish" }}

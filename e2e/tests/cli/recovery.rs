@@ -12,8 +12,8 @@ fn every_document_opens_with_keys_in_any_form() {
     let (old, new) = (s.key(), s.new_key());
     let second = s.cli(&["seal", "--cert", &new.cert_file]).stdin(plain("two")).succeeds().stdout;
     let sealed = format!("{}---\n{second}", s.kubeseal(&plain("one"), &["-o", "yaml"]).stdout);
-    let secrets = [old.incumbent_secret("a", "k1"), new.incumbent_secret("a", "k2")];
-    let mut damaged = old.incumbent_secret("a", "k0");
+    let secrets = [old.bitnami_secret("a", "k1"), new.bitnami_secret("a", "k2")];
+    let mut damaged = old.bitnami_secret("a", "k0");
     damaged["data"]["tls.key"] = json!("eA==");
     for backup in [
         format!("{}{}{}", old.key_pem, old.cert_pem, new.key_pem),

@@ -1,4 +1,4 @@
-//! `--all-namespaces`, for replacing a cluster-wide incumbent.
+//! `--all-namespaces`, for replacing a cluster-wide controller of Bitnami's.
 
 use tenantseal_e2e::*;
 

@@ -2,11 +2,11 @@
 
 mod all_namespaces;
 mod bad_objects;
+mod bitnami_flags;
 mod claims;
 mod drift;
 mod http_api;
 mod immutable;
-mod incumbent_flags;
 mod interop;
 mod isolation;
 mod metrics;

@@ -1,4 +1,4 @@
-//! The incumbent's metrics, and ours.
+//! Bitnami's metrics, and ours.
 
 use tenantseal_e2e::*;
 

@@ -120,7 +120,7 @@ fn no_sealed_secret_can_plant_or_change_a_key() {
     let red = s.install(&s.unique("red"), &home, &[&home, &dev], &[]);
     let _controller = red.start_with(&["--import-keys"]);
     let keyring = red.keyring();
-    let planted = |namespace: &str, name: &str| s.key().incumbent_secret(namespace, name);
+    let planted = |namespace: &str, name: &str| s.key().bitnami_secret(namespace, name);
     let unlabelled = |name: &str| {
         let mut key = planted(&home, name);
         key["metadata"]["labels"] = json!({});

@@ -30,7 +30,7 @@ fn five_managers_make_one_key_and_one_more_when_it_is_due() {
 
     assert_contains(&run_together(&[], 1.0), "no usable key");
 
-    let old = s.write("old.json", KeyPair::cached().incumbent_secret(&home, "old").to_string());
+    let old = s.write("old.json", KeyPair::cached().bitnami_secret(&home, "old").to_string());
     let admin = s.user("admin", &[&home]);
     admin.delete(&admin.get(Kind::SECRET, &home, "shared"));
     tenants.iter().for_each(|tenant| admin.delete(&tenant.published(&home)));

@@ -109,7 +109,7 @@ fn helm_waits_for_the_secret_and_fails_with_our_message() {
 }
 
 #[test]
-fn a_status_that_a_cluster_wide_incumbent_overwrites_is_repaired_with_no_decryption() {
+fn a_status_that_a_cluster_wide_bitnami_overwrites_is_repaired_with_no_decryption() {
     under_both_crds(|s| {
         let (red, controller, dev) = red_in_dev(s, &[]);
         let db = Sealed::new(s, &red, &dev, "db").deploy(s);

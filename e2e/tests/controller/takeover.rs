@@ -19,14 +19,14 @@ fn lay_out(s: &Scenario, home: &str) -> Legacy {
     let pairs = [2021, 2022, 2023].map(|year| KeyPair::valid(year, 2120));
     let mut objects = Vec::new();
     for (pair, suffix) in pairs.iter().zip(["", "b7x2k", "9fq4d"]) {
-        let mut key = pair.incumbent_secret(home, &format!("sealed-secrets-key{suffix}"));
+        let mut key = pair.bitnami_secret(home, &format!("sealed-secrets-key{suffix}"));
         if suffix.is_empty() {
             key["metadata"]["labels"] = json!({});
         }
         s.admin().create_as("controller", &key);
         let url = json!({"url": "postgres://app:{{ index . \"password\" | urlquery }}@db"});
         let template = if suffix.is_empty() { Value::Null } else { url };
-        objects.push(unsealed_by_incumbent(s, home, pair, template));
+        objects.push(unsealed_by_bitnami(s, home, pair, template));
     }
     Legacy { pairs, objects, secrets: s.admin().list(Kind::SECRET, home) }
 }
@@ -38,7 +38,7 @@ fn kubeseal(s: &Scenario, namespace: &str, certificate: &str) -> Sealed {
     })
 }
 
-fn unsealed_by_incumbent(s: &Scenario, home: &str, pair: &KeyPair, template: Value) -> Sealed {
+fn unsealed_by_bitnami(s: &Scenario, home: &str, pair: &KeyPair, template: Value) -> Sealed {
     let mut sealed = kubeseal(s, home, &pair.cert_file);
     sealed.object["spec"]["template"]["data"] = template;
     sealed.object["spec"]["template"]["metadata"]["creationTimestamp"] = Value::Null;
@@ -94,7 +94,7 @@ fn no_secret_is_rewritten_and_the_export_leads_back() {
             assert_eq!(values_of(&opened)["password"], sealed.password.as_bytes());
         }
 
-        // What the incumbent wrote counts as ours, so an item that leaves the file leaves the Secret.
+        // What Bitnami's controller wrote counts as ours, so an item that leaves the file leaves the Secret.
         let old = &legacy.objects[0].object;
         let renamed =
             json!({"password": null, "renamed": old["spec"]["encryptedData"]["password"]});
@@ -104,13 +104,13 @@ fn no_secret_is_rewritten_and_the_export_leads_back() {
 }
 
 #[test]
-fn the_incumbents_role_is_enough_and_what_cannot_be_published_is_said_once() {
-    take_over_with_incumbents_verbs(&Scenario::under(Crd::Incumbent), Reach::Home);
+fn bitnamis_role_is_enough_and_what_cannot_be_published_is_said_once() {
+    take_over_with_bitnamis_verbs(&Scenario::under(Crd::Bitnami), Reach::Home);
 }
 
 #[test]
-fn the_incumbents_cluster_role_is_enough_for_all_namespaces() {
-    take_over_with_incumbents_verbs(&Scenario::private(Crd::Incumbent), Reach::Cluster);
+fn bitnamis_cluster_role_is_enough_for_all_namespaces() {
+    take_over_with_bitnamis_verbs(&Scenario::private(Crd::Bitnami), Reach::Cluster);
 }
 
 enum Reach {
@@ -118,7 +118,7 @@ enum Reach {
     Cluster,
 }
 
-fn take_over_with_incumbents_verbs(s: &Scenario, reach: Reach) {
+fn take_over_with_bitnamis_verbs(s: &Scenario, reach: Reach) {
     let mut red = s.tenant("red", &[]);
     red.revoke(&red.home);
     let (granted_in, coverage) = match reach {
@@ -157,7 +157,7 @@ fn a_key_that_appears_is_imported_live_and_one_that_is_relabelled_is_disabled_no
     let db = kubeseal(&s, &red.home, &s.key().cert_file);
     refused(&s, &db.object, "NoMatchingKey");
 
-    let key = s.admin().create(&s.key().incumbent_secret(&red.home, "restored"));
+    let key = s.admin().create(&s.key().bitnami_secret(&red.home, "restored"));
     db.assert_opens(&s);
 
     let relabel = |state: &str| {

@@ -10,7 +10,7 @@ fn as_bitnami_leaves_it(s: &Scenario, team: &Team) -> Sealed {
     };
     kubectl("create deployment sealed-secrets-controller --image registry.example/bitnami");
     kubectl("expose deployment sealed-secrets-controller --port 8080");
-    team.lead.create(&s.key().incumbent_secret(&team.home, "sealed-secrets-keyb7x2k"));
+    team.lead.create(&s.key().bitnami_secret(&team.home, "sealed-secrets-keyb7x2k"));
     let db = Sealed::by(s, &team.dev, "db", |plain| {
         let kubeseal = s.tool(Tool::Kubeseal, &["--cert", &s.key().cert_file]);
         kubeseal.stdin(plain.to_string()).succeeds().document()

@@ -40,7 +40,7 @@ fn our_crd_says_that_no_controller_has_looked_yet() {
 
 #[test]
 fn a_private_plane_keeps_its_objects_but_not_their_history_over_a_restart() {
-    let s = Scenario::private(Crd::Incumbent);
+    let s = Scenario::private(Crd::Bitnami);
     let namespace = s.namespace("dev");
     let created = s.admin().create(&empty_sealed_secret(&namespace));
 

@@ -1,5 +1,4 @@
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use tenantseal_e2e::*;
 
 /// What the leak check says at the end of `story`.
@@ -18,7 +17,7 @@ fn a_value_is_caught_in_base64_at_every_alignment() {
         let found = findings(|s| {
             leave_in_temp_folder(
                 s,
-                BASE64_STANDARD.encode(format!("{prefix}{}!", s.marked("pin"))),
+                BASE64.encode(format!("{prefix}{}!", s.marked("pin")).as_bytes()),
             );
         });
         assert!(found.contains("the value \"pin\" leaked into"), "{prefix:?}: {found}");
@@ -67,10 +66,11 @@ fn a_value_is_caught_in_an_event() {
 fn a_private_key_in_the_cluster_is_caught_as_pem_as_base64_and_as_der() {
     let key = KeyPair::cached();
     let body: String = key.key_pem.lines().filter(|line| !line.starts_with('-')).collect();
-    let der = BASE64_STANDARD.decode(body).unwrap();
-    for spelling in [key.key_pem.clone().into(), BASE64_STANDARD.encode(&key.key_pem).into(), der] {
+    let der = BASE64.decode(body.as_bytes()).unwrap();
+    for spelling in [key.key_pem.clone().into(), BASE64.encode(key.key_pem.as_bytes()).into(), der]
+    {
         let found = findings(|s| {
-            s.admin().create(&key.incumbent_secret(&s.namespace("home"), "old-key"));
+            s.admin().create(&key.bitnami_secret(&s.namespace("home"), "old-key"));
             leave_in_temp_folder(s, spelling);
         });
         assert!(found.contains("a private key of old-key leaked into"), "{found}");

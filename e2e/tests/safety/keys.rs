@@ -67,7 +67,7 @@ fn a_keyring_that_another_secret_overwrote_comes_back_when_that_is_deleted() {
     let controller = red.start();
     let keyring = red.keyring();
 
-    s.admin().replace(&s.key().incumbent_secret(&red.home, name_of(&keyring)));
+    s.admin().replace(&s.key().bitnami_secret(&red.home, name_of(&keyring)));
 
     controller.wait_for_log("do not restart");
     s.admin().delete(&keyring);

@@ -43,12 +43,12 @@ fn a_backup_goes_in_before_the_install_and_its_newest_key_seals() {
     let home = s.namespace("system");
     let lead = s.user("admin", &[&home]);
     let (older, newer) = (KeyPair::valid(2021, 2121), KeyPair::valid(2022, 2122));
-    let mut withdrawn = KeyPair::valid(2023, 2123).incumbent_secret("kube-system", "c");
+    let mut withdrawn = KeyPair::valid(2023, 2123).bitnami_secret("kube-system", "c");
     withdrawn["metadata"]["labels"]["sealedsecrets.bitnami.com/sealed-secrets-key"] =
         "compromised".into();
     let items = [
-        newer.incumbent_secret("kube-system", "a"),
-        older.incumbent_secret("kube-system", "b"),
+        newer.bitnami_secret("kube-system", "a"),
+        older.bitnami_secret("kube-system", "b"),
         withdrawn,
     ];
     let backup = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();

@@ -116,7 +116,7 @@ fn doctor_waits_out_the_handover_that_ends_a_rollout() {
 fn doctor_finds_an_expired_certificate_and_a_damaged_keyring() {
     let s = Scenario::new();
     let Team { tenant, lead, .. } = &Team::install(&s, &[]);
-    let expired = KeyPair::valid(2010, 2020).incumbent_secret(&tenant.home, "old");
+    let expired = KeyPair::valid(2010, 2020).bitnami_secret(&tenant.home, "old");
     lead.cli(&["keys", "import", "-f", "-"]).stdin(expired.to_string()).succeeds();
     let controller = tenant.start_with(&["--key-renew-period=0"]);
     tenant.published(&tenant.home);

@@ -147,7 +147,7 @@ fn a_retired_key_that_a_rollback_brings_back_is_kept_and_does_not_seal() {
 fn imported_keys_do_not_start_a_keyring_in_place_of_a_lost_one() {
     let s = Scenario::new();
     let team = Team::install(&s, &["--import-keys"]);
-    team.lead.create(&s.key().incumbent_secret(&team.tenant.home, "theirs"));
+    team.lead.create(&s.key().bitnami_secret(&team.tenant.home, "theirs"));
     let controller = team.tenant.start();
     team.published_keys();
 

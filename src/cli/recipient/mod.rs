@@ -2,7 +2,10 @@
 
 pub mod certificates;
 pub mod config;
+pub mod merging;
+pub mod re_encrypting;
 mod remote;
+pub mod sealing;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -15,9 +18,9 @@ use jiff::Timestamp;
 pub use remote::Verdict;
 use remote::{Remote, Service};
 
-use super::cluster::ClusterFlags;
-use super::failure::note;
 use crate::api::{ControllerId, Namespace, Published, SealedSecret};
+use crate::cli::cluster::ClusterFlags;
+use crate::cli::terminal::note;
 use crate::crypto::Certificate;
 use crate::manifest::{Error, Object, Source};
 use crate::sealing::Sealer;
@@ -60,6 +63,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// The working folder and `-n`.
+    pub fn here(cluster: &ClusterFlags) -> Self {
+        Self { namespace: cluster.namespace.clone(), ..Self::default() }
+    }
+
     pub fn of(object: &Object, sealed: &SealedSecret) -> Self {
         Self {
             file: object.stream.source.path.clone(),
@@ -157,6 +165,15 @@ impl Finder {
         let recipient = Recipient { sealer, id };
         self.recipients.insert(target.clone(), recipient.clone());
         Ok(recipient)
+    }
+
+    /// The certificate for the working folder and `-n`. Says which it is.
+    pub fn certificate_for_here(&mut self) -> anyhow::Result<Found> {
+        let found = self.certificate(&Target::here(&self.cluster))?;
+        let Found { certificate, origin, .. } = &found;
+        let (key, until) = (certificate.fingerprint(), certificate.not_after());
+        note(format_args!("key {key} from {origin}, valid until {until}"));
+        Ok(found)
     }
 
     pub fn certificate(&mut self, target: &Target) -> anyhow::Result<Found> {

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Service as ServiceObject};
 use kube::api::{Api, ListParams};
 use tokio::runtime::Runtime;
 
-use crate::api::{ControllerId, Namespace, Published, SealedSecret, is_object_name, marks};
+use crate::api::{ControllerId, Namespace, Published, SealedSecret, is_object_name, label};
 use crate::cli::cluster::ClusterFlags;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -57,7 +57,7 @@ impl Remote {
             config.default_retry = false;
             anyhow::Ok(kube::Client::try_from(config)?)
         })?;
-        let timeout = flags.overrides.request_timeout().unwrap_or(REQUEST_TIMEOUT);
+        let timeout = flags.request_timeout().unwrap_or(REQUEST_TIMEOUT);
         Ok(Self { client, timeout, runtime })
     }
 
@@ -76,7 +76,7 @@ impl Remote {
             namespace: namespace.clone(),
             name: name.to_owned(),
             port: first_port.and_then(|port| port.name).unwrap_or_default(),
-            id: service.metadata.labels.and_then(|l| l.get(marks::CONTROLLER_ID)?.parse().ok()),
+            id: service.metadata.labels.and_then(|l| l.get(label::CONTROLLER_ID)?.parse().ok()),
         }))
     }
 
@@ -90,13 +90,13 @@ impl Remote {
         let found = match id {
             Some(id) => self.wait(maps.get_opt(&id.object_name()))?.map(Vec::from_iter),
             None => {
-                let labelled = ListParams::default().labels(marks::CONTROLLER_ID);
+                let labelled = ListParams::default().labels(label::CONTROLLER_ID);
                 self.wait(maps.list(&labelled))?.map(|list| list.items)
             }
         };
         let found = found.with_context(|| format!("cannot read ConfigMaps in {namespace}"))?;
         let read = |map: ConfigMap| {
-            let id: ControllerId = map.metadata.labels?.get(marks::CONTROLLER_ID)?.parse().ok()?;
+            let id: ControllerId = map.metadata.labels?.get(label::CONTROLLER_ID)?.parse().ok()?;
             let published = Published::read(&map.data.unwrap_or_default());
             (map.metadata.name? == id.object_name()).then_some((id, published))
         };

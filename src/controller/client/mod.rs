@@ -6,15 +6,12 @@ mod query;
 mod splitter;
 mod watch;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -34,26 +31,6 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUESTS_IN_FLIGHT: usize = 32;
 const MAX_ATTEMPTS_WHILE_THROTTLED: usize = 5;
 const JSON: &str = "application/json";
-
-pub async fn connection_settings(kubeconfig: Option<&Path>) -> anyhow::Result<kube::Config> {
-    let named_by_variable = std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
-    let options = KubeConfigOptions::default();
-    // A kubeconfig that was named and is broken must not fall back to another cluster.
-    let mut settings = match kubeconfig {
-        Some(path) => {
-            let file = Kubeconfig::read_from(path)
-                .map_err(|_| anyhow::anyhow!("cannot read {path:?} as a kubeconfig"))?;
-            kube::Config::from_custom_kubeconfig(file, &options).await?
-        }
-        None if named_by_variable => kube::Config::from_kubeconfig(&options)
-            .await
-            .map_err(|_| anyhow::anyhow!("cannot use the kubeconfig that $KUBECONFIG names"))?,
-        None => kube::Config::incluster()
-            .context("not in a pod: pass --kubeconfig or set KUBECONFIG")?,
-    };
-    (settings.default_retry, settings.read_timeout) = (false, None);
-    Ok(settings)
-}
 
 #[derive(Clone)]
 pub struct ApiServer {
@@ -114,12 +91,8 @@ impl<'a> Call<'a> {
 }
 
 impl ApiServer {
-    pub fn new(settings: kube::Config, watch_timeout: Duration) -> anyhow::Result<Self> {
-        Ok(Self {
-            client: settings.try_into().context("cannot set up a client")?,
-            watch_timeout,
-            limits: None,
-        })
+    pub fn new(client: kube::Client, watch_timeout: Duration) -> Self {
+        Self { client, watch_timeout, limits: None }
     }
 
     /// A client that shares the connections, bounds its requests and writes only while leading.

@@ -7,7 +7,7 @@ use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use crate::api::{Secret, marks};
+use crate::api::{Secret, label};
 use crate::controller::client::{ApiError, Change, Kind};
 use crate::controller::{Context, logging, waiting};
 use crate::keyring::{self, Key, KeyOrder, Keyring};
@@ -43,7 +43,7 @@ impl Imports {
         let import = context.config.keyring.import.as_ref();
         let queries = import.into_iter().flat_map(|import| {
             [
-                (Source::Labelled, secrets.clone().labelled(marks::KEY.to_owned())),
+                (Source::Labelled, secrets.clone().labelled(label::KEY.to_owned())),
                 (Source::Legacy, secrets.clone().named(&import.legacy_name)),
             ]
         });
@@ -99,11 +99,11 @@ impl Imports {
         if keyring::is_keyring(secret) {
             return;
         }
-        let wish = match (secret.labels().get(marks::KEY).map(String::as_str), source) {
-            (Some(marks::KEY_ACTIVE), _) | (None, Source::Legacy) => Wish::Enable,
+        let wish = match (secret.labels().get(label::KEY).map(String::as_str), source) {
+            (Some(label::KEY_ACTIVE), _) | (None, Source::Legacy) => Wish::Enable,
             _ => Wish::Disable,
         };
-        match Key::from_incumbent_secret(secret, self.order) {
+        match Key::from_bitnami_secret(secret, self.order) {
             Ok(key) => drop(self.wishes.insert(secret.name().to_owned(), (wish, key))),
             Err(cause) => warn!(secret = secret.name(), "--import-keys skips a Secret: {cause}"),
         }

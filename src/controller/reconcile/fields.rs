@@ -7,13 +7,13 @@ use crate::api::Secret;
 use crate::controller::client::FIELD_MANAGER;
 
 /// The name under which Bitnami's controller writes.
-const INCUMBENT_MANAGER: &str = "controller";
+const BITNAMI_MANAGER: &str = "controller";
 /// A replacement also holds what others had added. Made under this name none of it is ours, until
 /// the next plan claims what is.
 pub const REPLACING_MANAGER: &str = "tenantseal-replace";
 
 pub fn was_never_unsealed_into(secret: &Secret) -> bool {
-    OurFields::by(secret, &[FIELD_MANAGER, INCUMBENT_MANAGER, REPLACING_MANAGER]).sets.is_empty()
+    OurFields::by(secret, &[FIELD_MANAGER, BITNAMI_MANAGER, REPLACING_MANAGER]).sets.is_empty()
 }
 
 #[derive(Clone, Copy)]
@@ -43,12 +43,12 @@ pub struct OurFields<'a> {
 
 impl<'a> OurFields<'a> {
     /// What we wrote, and what Bitnami's controller did.
-    pub fn with_incumbents(secret: &'a Secret) -> Self {
-        Self::by(secret, &[FIELD_MANAGER, INCUMBENT_MANAGER])
+    pub fn with_bitnamis(secret: &'a Secret) -> Self {
+        Self::by(secret, &[FIELD_MANAGER, BITNAMI_MANAGER])
     }
 
     /// For somebody else's Secret: many other programs are called `controller` too.
-    pub fn without_incumbents(secret: &'a Secret) -> Self {
+    pub fn without_bitnamis(secret: &'a Secret) -> Self {
         Self::by(secret, &[FIELD_MANAGER])
     }
 

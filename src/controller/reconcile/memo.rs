@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::outcome::{Failure, Outcome};
 use super::policy::Policy;
-use crate::api::{SealedSecret, SecretVersion, marks};
+use crate::api::{SealedSecret, SecretVersion, annotation};
 use crate::crypto::{self, Fingerprint};
 use crate::sealing::{Miss, UnsealError};
 use crate::template::RENDERER_VERSION;
@@ -58,7 +58,7 @@ impl Memo {
 /// ciphertext and settings only, so it tells nothing about a value.
 pub fn inputs_digest(sealed: &SealedSecret, malformed: bool, policy: &Policy) -> String {
     let annotations: BTreeMap<_, _> =
-        sealed.annotations().iter().filter(|(name, _)| marks::bears_on_secret(name)).collect();
+        sealed.annotations().iter().filter(|(name, _)| annotation::bears_on_secret(name)).collect();
     let object = (
         &sealed.metadata.uid,
         sealed.namespace(),

@@ -1,6 +1,8 @@
 //! How a reconcile ended, and the conditions that say so.
 
-use crate::api::{Condition, Reason, Receipt, ScopeKind, SealedSecret, Status, condition, marks};
+use crate::api::{
+    Condition, Reason, Receipt, ScopeKind, SealedSecret, Status, annotation, condition,
+};
 use crate::controller::client::{ApiError, Cause};
 use crate::controller::logging;
 use crate::controller::metrics::ErrorStage;
@@ -37,7 +39,7 @@ pub enum Failure {
     KeyRefused,
     #[error(
         "Secret \"{name}\" already exists and is not managed by SealedSecret: delete it, or annotate it with {}: \"true\"",
-        marks::MANAGED
+        annotation::MANAGED
     )]
     NotManaged { name: String },
     #[error(
@@ -53,7 +55,7 @@ pub enum Failure {
 /// Why a Secret that cannot be changed is not replaced either.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Obstacle {
-    #[error("use a new name, or annotate the SealedSecret with {}: \"true\"", marks::REPLACE)]
+    #[error("use a new name, or annotate the SealedSecret with {}: \"true\"", annotation::REPLACE)]
     NotAsked,
     #[error("a patched Secret is never replaced, so its owner must do that")]
     Patched,

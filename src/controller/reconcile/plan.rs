@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 
 use super::fields::{OurFields, Part, was_never_unsealed_into};
 use super::outcome::{Failure, Obstacle};
-use crate::api::{SealedSecret, Secret, SecretVersion, StringMap, marks};
+use crate::api::{SealedSecret, Secret, SecretVersion, StringMap, annotation};
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
@@ -34,7 +34,7 @@ pub fn plan(
     desired: &Secret,
     live: Option<&Secret>,
 ) -> Result<Action, Failure> {
-    let wants_owner = !marks::is_set(desired.annotations(), marks::SKIP_OWNER);
+    let wants_owner = !annotation::is_set(desired.annotations(), annotation::SKIP_OWNER);
     let Some(live) = live else {
         let mut secret = desired.clone();
         secret.metadata.owner_references = wants_owner.then(|| vec![owner_reference(sealed)]);
@@ -42,11 +42,8 @@ pub fn plan(
     };
     let title = title(sealed, live, wants_owner)?;
     let is_patched = matches!(title, Title::Patched { .. });
-    let ours = if is_patched {
-        OurFields::without_incumbents(live)
-    } else {
-        OurFields::with_incumbents(live)
-    };
+    let ours =
+        if is_patched { OurFields::without_bitnamis(live) } else { OurFields::with_bitnamis(live) };
     let mut secret = merged(desired, live, &ours, title);
     if title == (Title::Patched { adopt: false }) {
         keep_titles(&mut secret, live);
@@ -92,16 +89,16 @@ pub fn plan(
 }
 
 fn title(sealed: &SealedSecret, live: &Secret, wants_owner: bool) -> Result<Title, Failure> {
-    let is_marked = |name| marks::is_set(live.annotations(), name);
+    let is_marked = |name| annotation::is_set(live.annotations(), name);
     let is_controlled =
         live.metadata.owner_references.iter().flatten().any(|owner| stands_for(sealed, owner));
-    let both_skip_owner = !wants_owner && is_marked(marks::SKIP_OWNER);
-    let awaits_takeover = is_marked(marks::MANAGED) && was_never_unsealed_into(live);
-    if is_marked(marks::PATCH) {
-        Ok(Title::Patched { adopt: is_controlled || is_marked(marks::MANAGED) })
+    let both_skip_owner = !wants_owner && is_marked(annotation::SKIP_OWNER);
+    let awaits_takeover = is_marked(annotation::MANAGED) && was_never_unsealed_into(live);
+    if is_marked(annotation::PATCH) {
+        Ok(Title::Patched { adopt: is_controlled || is_marked(annotation::MANAGED) })
     } else if is_controlled || (both_skip_owner && !awaits_takeover) {
         Ok(Title::Owned)
-    } else if is_marked(marks::MANAGED) {
+    } else if is_marked(annotation::MANAGED) {
         Ok(Title::Takeover)
     } else {
         Err(Failure::NotManaged { name: live.name().to_owned() })
@@ -111,7 +108,7 @@ fn title(sealed: &SealedSecret, live: &Secret, wants_owner: bool) -> Result<Titl
 /// Leave to patch must not turn itself into leave to own, and so to delete.
 fn keep_titles(secret: &mut Secret, live: &Secret) {
     let mut annotations = secret.metadata.annotations.take().unwrap_or_default();
-    for title in [marks::MANAGED, marks::SKIP_OWNER] {
+    for title in [annotation::MANAGED, annotation::SKIP_OWNER] {
         annotations.remove(title);
         annotations
             .extend(live.annotations().get(title).map(|value| (title.into(), value.clone())));
@@ -206,7 +203,7 @@ fn obstacle_to_replacing(
 ) -> Option<Obstacle> {
     if is_patched {
         Some(Obstacle::Patched)
-    } else if !marks::is_set(sealed.annotations(), marks::REPLACE) {
+    } else if !annotation::is_set(sealed.annotations(), annotation::REPLACE) {
         Some(Obstacle::NotAsked)
     } else {
         live.metadata.finalizers.iter().flatten().next().map(|_| Obstacle::Finalizers)

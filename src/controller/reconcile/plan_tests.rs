@@ -2,11 +2,10 @@ use serde_json::{Map, Value, json};
 
 use super::outcome::Failure;
 use super::plan::{Action, plan};
-use crate::api::{SealedSecret, Secret, marks};
+use crate::api::{SealedSecret, Secret, annotation};
 
 fn sealed(replace: bool) -> SealedSecret {
-    let metadata =
-        json!({"name": "db", "uid": "new", "annotations": {marks::REPLACE: replace.to_string()}});
+    let metadata = json!({"name": "db", "uid": "new", "annotations": {annotation::REPLACE: replace.to_string()}});
     serde_json::from_value(json!({"metadata": metadata, "spec": {}})).unwrap()
 }
 
@@ -36,7 +35,10 @@ fn random_secret(rng: &mut fastrand::Rng, annotations: &[&str]) -> Secret {
 }
 
 fn random_live(rng: &mut fastrand::Rng) -> Secret {
-    let mut live = random_secret(rng, &["note", marks::MANAGED, marks::PATCH, marks::SKIP_OWNER]);
+    let mut live = random_secret(
+        rng,
+        &["note", annotation::MANAGED, annotation::PATCH, annotation::SKIP_OWNER],
+    );
     let owner = |kind: &str, name: &str, uid: &str, controller: bool| json!({"apiVersion": "bitnami.com/v1alpha1", "kind": kind, "name": name, "uid": uid, "controller": controller});
     let owners = [
         Value::Null,
@@ -96,7 +98,8 @@ fn reconciled(sealed: &SealedSecret, desired: &Secret, live: Option<&Secret>) ->
 fn cases(seed: u64) -> impl Iterator<Item = (SealedSecret, Secret, Secret)> {
     let mut rng = fastrand::Rng::with_seed(seed);
     (0..5000).map(move |_| {
-        let desired = random_secret(&mut rng, &["note", marks::MANAGED, marks::SKIP_OWNER]);
+        let desired =
+            random_secret(&mut rng, &["note", annotation::MANAGED, annotation::SKIP_OWNER]);
         (sealed(rng.bool()), desired, random_live(&mut rng))
     })
 }
@@ -120,25 +123,25 @@ fn a_plan_after_its_own_result_does_nothing() {
 #[test]
 fn only_a_title_allows_a_write_and_only_a_takeover_removes_what_others_added() {
     for (sealed, desired, live) in cases(2) {
-        let marked = |secret: &Secret, name| marks::is_set(secret.annotations(), name);
+        let marked = |secret: &Secret, name| annotation::is_set(secret.annotations(), name);
         let controlled =
             live.metadata.owner_references.iter().flatten().any(|owner| owner.name == "db");
         let titled = controlled
-            || marked(&live, marks::MANAGED)
-            || marked(&live, marks::PATCH)
-            || (marked(&live, marks::SKIP_OWNER) && marked(&desired, marks::SKIP_OWNER));
+            || marked(&live, annotation::MANAGED)
+            || marked(&live, annotation::PATCH)
+            || (marked(&live, annotation::SKIP_OWNER) && marked(&desired, annotation::SKIP_OWNER));
         let action = plan(&sealed, &desired, Some(&live));
         assert_eq!(matches!(action, Err(Failure::NotManaged { .. })), !titled);
         if let Ok(Action::Replace { .. }) = action {
-            assert!(marks::is_set(sealed.annotations(), marks::REPLACE));
-            assert!(live.metadata.finalizers.is_none() && !marked(&live, marks::PATCH));
+            assert!(annotation::is_set(sealed.annotations(), annotation::REPLACE));
+            assert!(live.metadata.finalizers.is_none() && !marked(&live, annotation::PATCH));
         }
         if let (Ok(Action::Update(new) | Action::Replace { new, .. }), false) =
-            (action, marked(&live, marks::MANAGED))
+            (action, marked(&live, annotation::MANAGED))
         {
             let by_others =
                 match live.metadata.managed_fields.as_ref().unwrap()[0].manager.as_deref() {
-                    Some("controller") => marked(&live, marks::PATCH),
+                    Some("controller") => marked(&live, annotation::PATCH),
                     manager => manager == Some("kubectl"),
                 };
             for item in live.data.keys().filter(|item| !desired.data.contains_key(*item)) {
@@ -152,7 +155,7 @@ fn only_a_title_allows_a_write_and_only_a_takeover_removes_what_others_added() {
 fn every_item_that_was_once_wanted_can_be_withdrawn_from_a_secret_of_ours() {
     let mut withdrawals = 0;
     for (sealed, desired, live) in cases(3) {
-        let is_patched = marks::is_set(live.annotations(), marks::PATCH);
+        let is_patched = annotation::is_set(live.annotations(), annotation::PATCH);
         if is_patched || desired.data.is_empty() || plan(&sealed, &desired, Some(&live)).is_err() {
             continue;
         }
@@ -171,11 +174,11 @@ fn every_item_that_was_once_wanted_can_be_withdrawn_from_a_secret_of_ours() {
 fn a_patch_gives_itself_no_other_title() {
     for (sealed, desired, live) in cases(4) {
         let titles = |secret: &Secret| {
-            [marks::MANAGED, marks::SKIP_OWNER]
-                .map(|name| marks::is_set(secret.annotations(), name))
+            [annotation::MANAGED, annotation::SKIP_OWNER]
+                .map(|name| annotation::is_set(secret.annotations(), name))
         };
         let is_foreign = live.metadata.owner_references.is_none() && !titles(&live)[0];
-        if is_foreign && marks::is_set(live.annotations(), marks::PATCH) {
+        if is_foreign && annotation::is_set(live.annotations(), annotation::PATCH) {
             let after = reconciled(&sealed, &desired, Some(&live));
             assert!(after.is_none_or(|after| titles(&after) == titles(&live)));
         }
@@ -187,7 +190,7 @@ fn a_patch_gives_itself_no_other_title() {
 fn as_many_finalizers_as_an_object_holds_are_merged_in_order() {
     let with_finalizers = |numbers: std::ops::Range<u32>| {
         let mut secret = Secret::default();
-        secret.metadata.annotations = Some([(marks::PATCH.into(), "true".into())].into());
+        secret.metadata.annotations = Some([(annotation::PATCH.into(), "true".into())].into());
         secret.metadata.finalizers = Some(numbers.map(|number| format!("x/{number}")).collect());
         secret
     };

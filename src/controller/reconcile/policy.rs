@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::outcome::Failure;
-use crate::api::{KeyringRef, ScopeKind, SealedSecret, Secret, marks};
+use crate::api::{KeyringRef, ScopeKind, SealedSecret, Secret, label};
 use crate::keyring;
 use crate::sealing::UnsealError;
 
@@ -42,7 +42,7 @@ impl Policy {
     /// Anybody can seal, so a SealedSecret that could write a key would let anybody plant one.
     /// It is asked of the Secret that would result and of the one that would be changed.
     pub fn guard_keys(&self, secret: &Secret) -> Result<(), Failure> {
-        let is_key = secret.labels().contains_key(marks::KEY)
+        let is_key = secret.labels().contains_key(label::KEY)
             || self.key_names.contains(secret.name())
             || secret.name().starts_with(KeyringRef::DEFAULT_PREFIX)
             || keyring::is_keyring(secret);

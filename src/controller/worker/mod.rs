@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use super::client::{Change, Collection, Kind};
 use super::reconcile::{self, Done};
 use super::{Context, tasks, waiting};
-use crate::api::{Namespace, marks};
+use crate::api::{Namespace, label};
 use gate::{Gate, Source};
 use objects::{Located, SecretStub, Selection, Watched};
 use space::Space;
@@ -83,9 +83,9 @@ fn watches(context: &Context, duty: &Duty) -> Vec<(Source, BoxStream<'static, In
         )
     };
     let mut watches =
-        vec![sealed(Selection::Labelled, format!("{}={}", marks::CONTROLLER_ID, config.id))];
+        vec![sealed(Selection::Labelled, format!("{}={}", label::CONTROLLER_ID, config.id))];
     if config.claim_unlabelled {
-        watches.push(sealed(Selection::Unlabelled, format!("!{}", marks::CONTROLLER_ID)));
+        watches.push(sealed(Selection::Unlabelled, format!("!{}", label::CONTROLLER_ID)));
     }
     if config.watch_secrets {
         watches.push((

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::rsa::{OAEP_SHA256_MGF1SHA256, OaepPrivateDecryptingKey, PrivateDecryptingKey};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use tenantseal_e2e::*;
 
 use crate::machine;
@@ -87,7 +86,7 @@ fn serve(api: &Api, key: &OaepPrivateDecryptingKey, sealed: &Value) {
 }
 
 fn decrypt(key: &OaepPrivateDecryptingKey, label: &str, ciphertext: &str) -> Vec<u8> {
-    let mut envelope = BASE64_STANDARD.decode(ciphertext).unwrap();
+    let mut envelope = BASE64.decode(ciphertext.as_bytes()).unwrap();
     let (wrapped, payload) = envelope[2..].split_at_mut(key.key_size_bytes());
     let mut buffer = vec![0; key.key_size_bytes()];
     let session =

@@ -23,7 +23,7 @@ struct Restart {
 }
 
 pub fn measure(results: &mut Results) {
-    for (crd, whose) in [(Crd::Ours, "our CRD"), (Crd::Incumbent, "Bitnami's CRD")] {
+    for (crd, whose) in [(Crd::Ours, "our CRD"), (Crd::Bitnami, "Bitnami's CRD")] {
         let s = Scenario::private(crd);
         let rig = Rig::new(&s, 1, MANY_KEYS);
         rig.converge(&rig.fill(Sealer::Tenantseal, OBJECTS)).0.stop();

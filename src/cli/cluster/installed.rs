@@ -1,0 +1,275 @@
+//! Finds an instance from what it has in the cluster, and reads its settings back.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
+
+use super::claims;
+use super::connection::ClusterFlags;
+use super::objects::{Explain, is_forbidden};
+use crate::api::{ControllerId, Namespace, Published, SealedSecret, entry, label};
+use crate::cli::terminal::Misuse;
+use crate::crypto::Fingerprint;
+use crate::instance::{Instance, KeyringAddress, parse_namespace_list, switch_value};
+use crate::keyring::Keyring;
+
+#[derive(clap::Args)]
+pub struct InstanceFlags {
+    /// The instance [default: the only one in the namespace]
+    #[arg(long, value_name = "ID")]
+    pub controller_id: Option<ControllerId>,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
+
+/// The namespace that a command was pointed at.
+pub struct Site {
+    pub client: Client,
+    pub namespace: Namespace,
+    pub id: Option<ControllerId>,
+}
+
+impl InstanceFlags {
+    pub async fn connect(&self) -> Result<Site> {
+        let cluster = self.cluster.connect().await?;
+        let namespace = parse_namespace(&cluster.namespace)?;
+        Ok(Site { client: cluster.client, namespace, id: self.controller_id.clone() })
+    }
+}
+
+pub fn parse_namespace(text: &str) -> Result<Namespace, Misuse> {
+    text.parse().map_err(|error| Misuse(format!("--namespace: {error}")))
+}
+
+impl Site {
+    /// The id and home of the instance that is at home here, else of the one that serves here.
+    pub async fn locate(&self) -> Result<Option<(ControllerId, Namespace)>> {
+        let mut homes = self.homes().await?;
+        if homes.values().contains(&self.namespace) {
+            homes.retain(|_, home| *home == self.namespace);
+        }
+        homes.into_iter().at_most_one().map_err(|several| {
+            let ids = several.map(|(id, _)| id).join(", ");
+            Misuse(format!("{} has instances {ids}: choose with --controller-id", self.namespace))
+                .into()
+        })
+    }
+
+    /// The instance that is at home here. Changes never follow a ConfigMap to another namespace,
+    /// because whoever can write one here could then redirect them.
+    pub async fn resident(&self) -> Result<Option<Installed>> {
+        match self.locate().await? {
+            None => Ok(None),
+            Some((id, home)) if home == self.namespace => {
+                Installed::load(&self.client, &id, &home).await.map(Some)
+            }
+            Some((id, home)) => {
+                bail!("the home of instance {id} is {home}: pass --namespace {home}")
+            }
+        }
+    }
+
+    pub fn nothing_here(&self) -> String {
+        let instance =
+            self.id.as_ref().map_or("instance".to_owned(), |id| format!("instance {id}"));
+        format!("there is no {instance} in {}; name its home with --namespace", self.namespace)
+    }
+
+    async fn homes(&self) -> Result<BTreeMap<ControllerId, Namespace>> {
+        let (client, here) = (&self.client, &self.namespace);
+        let labelled = labelled(self.id.as_ref());
+        let maps =
+            Api::<ConfigMap>::namespaced(client.clone(), here.as_str()).list(&labelled).await;
+        let mut homes = BTreeMap::new();
+        for map in maps.explain(format_args!("list ConfigMaps in {here}"))? {
+            let Some(id) = id_of(&map) else { continue };
+            if Some(map.name_any()) == Instance::new(&id, here).list {
+                homes.insert(id, here.clone());
+            } else if let Some(home) = claims::home_of(&map) {
+                homes.entry(id).or_insert(home);
+            }
+        }
+        match deployments(client, here, self.id.as_ref()).await {
+            Err(error) if is_forbidden(&error) => {}
+            found => homes.extend(found?.iter().filter_map(id_of).map(|id| (id, here.clone()))),
+        }
+        Ok(homes)
+    }
+}
+
+pub struct Installed {
+    pub instance: Instance,
+    pub deployment: Option<Deployment>,
+    /// What the controller has published in home.
+    pub published: Published,
+    list_version: Option<String>,
+    has_list: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}; {}", self.problem(), self.fix())]
+pub struct MissingList {
+    id: ControllerId,
+    home: Namespace,
+    list: String,
+}
+
+impl MissingList {
+    pub fn problem(&self) -> String {
+        let Self { id, home, list } = self;
+        format!(
+            "the list in ConfigMap {home}/{list} is missing, so the namespaces of {id} are unknown"
+        )
+    }
+
+    pub fn fix(&self) -> String {
+        let Self { id, home, .. } = self;
+        format!(
+            "name them all with `tenantseal install -n {home} --controller-id {id} --image IMAGE \
+             --watch-namespaces A,B`"
+        )
+    }
+}
+
+impl Installed {
+    pub async fn load(client: &Client, id: &ControllerId, home: &Namespace) -> Result<Self> {
+        let deployment = deployments(client, home, Some(id)).await?.into_iter().next();
+        let published = claims::published(client, home, id).await?.unwrap_or_default();
+        let instance = Instance::new(id, home);
+        let mut installed =
+            Self { instance, deployment, published, list_version: None, has_list: false };
+        if installed.deployment.is_some() {
+            installed.instance = Instance::from_args(id, home, installed.args())
+                .with_context(|| format!("the Deployment of instance {id} has a bad argument"))?;
+        } else if let Some(keyring) = &installed.published.keyring {
+            installed.instance.keyring = KeyringAddress::resolve(keyring, home);
+        }
+        if let Some(name) = &installed.instance.list
+            && let Some(list) = claims::config_map(client, home, name).await?
+        {
+            let text = list.data.as_ref().and_then(|data| data.get(entry::NAMESPACES));
+            let listed = parse_namespace_list(text.map_or("", String::as_str));
+            let listed = listed.with_context(|| format!("mend ConfigMap {home}/{name}"))?;
+            installed.instance.watched.extend(listed);
+            (installed.list_version, installed.has_list) =
+                (list.resource_version(), text.is_some());
+        }
+        Ok(installed)
+    }
+
+    pub fn pod(&self) -> Option<&PodSpec> {
+        self.deployment.as_ref()?.spec.as_ref()?.template.spec.as_ref()
+    }
+
+    /// The controller's arguments; none without a Deployment.
+    pub fn args(&self) -> &[String] {
+        self.pod().and_then(|pod| pod.containers.first()?.args.as_deref()).unwrap_or_default()
+    }
+
+    pub fn watches_all_namespaces(&self) -> bool {
+        switch_value(self.args(), "--all-namespaces") == Some(true)
+    }
+
+    /// False for a controller that runs outside the cluster, was uninstalled, or has lost its list.
+    pub fn knows_its_namespaces(&self) -> bool {
+        self.has_list || self.instance.list.is_none()
+    }
+
+    /// Fails if the Deployment names a list that is gone, which is not the same as an empty one.
+    pub fn ensure_list(&self) -> Result<(), MissingList> {
+        let Instance { id, home, list, .. } = &self.instance;
+        match list {
+            Some(list) if self.deployment.is_some() && !self.has_list => {
+                Err(MissingList { id: id.clone(), home: home.clone(), list: list.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses to change what another tool would change back.
+    pub fn ensure_unmanaged(&self) -> Result<()> {
+        let labels = self.deployment.as_ref().map(ResourceExt::labels);
+        match labels.and_then(|labels| labels.get("app.kubernetes.io/managed-by")) {
+            Some(tool) => bail!("{tool} manages instance {}: change it there", self.instance.id),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes applying the list of namespaces fail if someone has changed it since it was read.
+    pub fn guard_list(&self, manifests: &mut [Value]) {
+        for list in manifests.iter_mut().filter(|manifest| manifest["kind"] == "ConfigMap") {
+            if let Some(version) = &self.list_version {
+                list["metadata"]["resourceVersion"] = version.as_str().into();
+            }
+        }
+    }
+
+    /// Where its SealedSecrets are; None stands for the whole cluster.
+    pub fn scopes(&self) -> Vec<Option<&Namespace>> {
+        if self.watches_all_namespaces() {
+            return vec![None];
+        }
+        self.instance.watched.iter().map(Some).collect()
+    }
+
+    /// Keys that the controller has published, and that `keyring` neither has nor has retired.
+    pub fn lost_keys(&self, keyring: &Keyring) -> Vec<Fingerprint> {
+        let listed = self.published.listed_keys().unique();
+        listed
+            .filter_map(|text| text.parse().ok())
+            .filter(|key| !keyring.accounts_for(key))
+            .collect()
+    }
+
+    /// Keys that the controller has seen retired, and that `keyring` has again.
+    pub fn revived_keys(&self, keyring: &Keyring) -> Vec<Fingerprint> {
+        let retired = self.published.retired.iter().filter_map(|text| text.parse().ok());
+        retired.filter(|key| keyring.get(key).is_some()).collect()
+    }
+
+    pub fn serves(&self, sealed: &SealedSecret) -> bool {
+        self.instance.serves(sealed)
+    }
+}
+
+pub async fn sealed_secrets(
+    client: &Client,
+    scope: Option<&Namespace>,
+) -> Result<Vec<SealedSecret>> {
+    let (api, place) = match scope {
+        Some(namespace) => {
+            (Api::namespaced(client.clone(), namespace.as_str()), namespace.as_str())
+        }
+        None => (Api::all(client.clone()), "the cluster"),
+    };
+    let listed = api.list(&ListParams::default()).await;
+    Ok(listed.explain(format_args!("list SealedSecrets in {place}"))?.items)
+}
+
+pub fn id_of(object: &impl ResourceExt) -> Option<ControllerId> {
+    object.labels().get(label::CONTROLLER_ID)?.parse().ok()
+}
+
+fn labelled(id: Option<&ControllerId>) -> ListParams {
+    let value = id.map(|id| format!("={id}")).unwrap_or_default();
+    ListParams::default().labels(&format!("{}{value}", label::CONTROLLER_ID))
+}
+
+/// Kustomize's common labels put the id on applications too, so the name must match as well.
+async fn deployments(
+    client: &Client,
+    namespace: &Namespace,
+    id: Option<&ControllerId>,
+) -> Result<Vec<Deployment>> {
+    let api = Api::<Deployment>::namespaced(client.clone(), namespace.as_str());
+    let listed = api.list(&labelled(id)).await;
+    let mut found = listed.explain(format_args!("list Deployments in {namespace}"))?.items;
+    found.retain(|found| id_of(found).is_some_and(|id| id.object_name() == found.name_any()));
+    Ok(found)
+}

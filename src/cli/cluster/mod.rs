@@ -1,0 +1,12 @@
+//! What commands that use a cluster share: the connection, and what an instance has there.
+
+pub mod claims;
+mod connection;
+pub mod installed;
+pub mod key_usage;
+pub mod keyring;
+pub mod leader;
+pub mod objects;
+pub mod preflight;
+
+pub use connection::{ClusterFlags, KubectlFlags, block_on};

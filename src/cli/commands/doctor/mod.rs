@@ -1,0 +1,130 @@
+//! `tenantseal doctor`
+
+mod home;
+mod namespace;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use kube::Client;
+use serde::Serialize;
+
+use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
+use crate::cli::cluster::preflight::{ADMIN_STEP, crd_is_served};
+use crate::cli::terminal::OutputFlag;
+use crate::instance::CRD_NAME;
+
+/// Check an instance's CRD, rights, keyring, leader, claims and SealedSecrets, and say how to fix each
+///
+/// It changes nothing, and exits with 1 if it finds a problem.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tenantseal doctor -n red-system")]
+pub struct Doctor {
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    target: InstanceFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    check: &'static str,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+/// Makes the findings of one check.
+#[derive(Clone, Copy)]
+struct Check(&'static str);
+
+impl Check {
+    fn ok(self, message: impl Into<String>) -> Finding {
+        Finding { level: Level::Ok, check: self.0, message: message.into(), fix: None }
+    }
+
+    fn warning(self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding { level: Level::Warning, fix: Some(fix.into()), ..self.ok(message) }
+    }
+
+    fn problem(self, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding { level: Level::Problem, ..self.warning(message, fix) }
+    }
+
+    /// A check that could not be made has not passed.
+    fn outcome(self, findings: Result<Vec<Finding>>) -> Vec<Finding> {
+        let fix = "mend that cause; this check needs the `admin` role in the namespace";
+        findings.unwrap_or_else(|error| vec![self.problem(format!("{error:#}"), fix)])
+    }
+}
+
+/// The instance under examination.
+struct Checkup<'a> {
+    client: &'a Client,
+    installed: &'a Installed,
+}
+
+impl Checkup<'_> {
+    /// One of our commands, aimed at this instance.
+    fn command(&self, words: impl std::fmt::Display) -> String {
+        let instance = &self.installed.instance;
+        format!("`tenantseal {words} -n {} --controller-id {}`", instance.home, instance.id)
+    }
+
+    fn look_at_pods(&self) -> String {
+        let instance = &self.installed.instance;
+        let (home, name) = (&instance.home, instance.name());
+        format!(
+            "see `kubectl -n {home} describe deployment/{name}` and `kubectl -n {home} logs deployment/{name}`"
+        )
+    }
+}
+
+impl Doctor {
+    pub async fn run(self) -> Result<()> {
+        let findings = examine(&self.target.connect().await?).await?;
+        self.output.print(&findings, || findings.iter().join("\n"))?;
+        let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
+        ensure!(problems == 0, "problems found: {problems}");
+        Ok(())
+    }
+}
+
+async fn examine(site: &Site) -> Result<Vec<Finding>> {
+    let client = &site.client;
+    if !crd_is_served(client).await? {
+        let fix = format!("ask a cluster admin to run `{ADMIN_STEP}`");
+        return Ok(vec![Check("crd").problem(format!("the cluster has no CRD {CRD_NAME}"), fix)]);
+    }
+    let mut findings = vec![Check("crd").ok(format!("{CRD_NAME} is served"))];
+    let Some((id, home)) = site.locate().await? else {
+        findings
+            .push(Check("instance").problem(site.nothing_here(), "or run `tenantseal install`"));
+        return Ok(findings);
+    };
+    let installed = Installed::load(client, &id, &home).await?;
+    let checkup = Checkup { client, installed: &installed };
+    findings.extend(checkup.examine_home().await);
+    findings.extend(checkup.examine_namespaces().await);
+    Ok(findings)
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let level = match self.level {
+            Level::Ok => "ok",
+            Level::Warning => "warning",
+            Level::Problem => "PROBLEM",
+        };
+        write!(f, "{level:<8} {:<12} {}", self.check, self.message.replace('\n', " "))?;
+        self.fix.iter().try_for_each(|fix| write!(f, "\n{:22}fix: {fix}", ""))
+    }
+}

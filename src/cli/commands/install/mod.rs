@@ -1,0 +1,290 @@
+//! `tenantseal install`
+
+mod fresh_start;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::api::{ControllerId, KeyringAccess, KeyringRef, Namespace};
+use crate::cli::cluster::block_on;
+use crate::cli::cluster::claims;
+use crate::cli::cluster::installed::{Installed, InstanceFlags, parse_namespace};
+use crate::cli::cluster::objects::{FIELD_MANAGER, Object, apply_all, delete_all};
+use crate::cli::cluster::preflight::Preflight;
+use crate::cli::terminal::say;
+use crate::cli::terminal::{Misuse, note};
+use crate::instance::{
+    Instance, KeyringAddress, Place, Workload, cluster_manifests, flag_value, parse_namespace_list,
+};
+use crate::manifest::{Format, Writer};
+
+/// A Service's name has at most 63 characters, and starts with `tenantseal-`.
+const MAX_ID_LENGTH: usize = 52;
+
+/// Without it even one replica has a second writer beside it, during each rollout.
+const ELECTION_FLAG: &str = "--leader-elect";
+
+/// Controller flags on which the Roles, the Service, the probes or the rollout depend.
+const RESERVED_FLAGS: [&str; 14] = [
+    ELECTION_FLAG,
+    "--namespace",
+    "--kubeconfig",
+    "--controller-id",
+    "--watch-namespaces",
+    "--watch-namespaces-from",
+    "--additional-namespaces",
+    "--all-namespaces",
+    "--keyring",
+    "--keyring-access",
+    "--claim-unlabelled",
+    "--import-keys",
+    "--listen-addr",
+    "--listen-metrics-addr",
+];
+
+/// Install or upgrade a controller, with only the `admin` role in your own namespaces
+///
+/// The namespace is the instance's home. On an instance that exists, what you leave out stays as it is.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tenantseal install --cluster-admin     # once per cluster, by its admin
+  tenantseal install -n red-system --controller-id red --watch-namespaces red-dev,red-prod --image IMAGE
+  tenantseal install -n red-system --image IMAGE -- --key-renew-period=90d")]
+pub struct Install {
+    /// Install the CRD and the ClusterRoles that let tenants do the rest
+    #[arg(long, conflicts_with_all = ["Settings", "controller_id"])]
+    cluster_admin: bool,
+    /// Print the manifests that these flags describe, and contact no cluster
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    target: InstanceFlags,
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    /// The controller's container image
+    #[arg(long, required_unless_present = "cluster_admin", value_parser = parse_image)]
+    image: Option<String>,
+    /// Namespaces to serve, besides those served already [default: home]
+    #[arg(long, value_name = "A,B", value_parser = parse_namespace_list)]
+    watch_namespaces: Vec<BTreeSet<Namespace>>,
+    /// Controller pods, of which one leads [default: 1]
+    #[arg(long, value_name = "N")]
+    replicas: Option<u16>,
+    /// The keyring's Secret [default: tenantseal-keyring-<id> in home]
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    keyring: Option<KeyringRef>,
+    /// What the controller may do with the keyring [default: manage]
+    #[arg(long, value_name = "ACCESS")]
+    keyring_access: Option<KeyringAccess>,
+    /// Also serve SealedSecrets that have no controller id, such as kubeseal's
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    claim_unlabelled: Option<bool>,
+    /// Add the keys of Bitnami's controller in home to the keyring
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    import_keys: Option<bool>,
+    /// Set `hostUsers: false`, as OpenShift's restricted-v3 profile demands
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    user_namespace: Option<bool>,
+    /// More flags for the controller, in place of those given before
+    #[arg(last = true, value_name = "CONTROLLER_FLAG")]
+    controller_flags: Vec<String>,
+}
+
+fn parse_image(text: &str) -> Result<String, &'static str> {
+    let is_reference = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+    is_reference.then(|| text.to_owned()).ok_or("an image looks like REGISTRY/NAME:TAG")
+}
+
+impl Install {
+    pub fn run(self) -> Result<()> {
+        match (self.cluster_admin, self.dry_run) {
+            (true, true) => print(&cluster_manifests()),
+            (true, false) => block_on(self.install_for_cluster()),
+            (false, true) => print(&self.render()?),
+            (false, false) => block_on(self.install_for_tenant()),
+        }
+    }
+
+    fn render(&self) -> Result<Vec<Value>> {
+        let home =
+            self.target.cluster.default_namespace().context("name the home with --namespace")?;
+        let home = parse_namespace(&home)?;
+        let id = self.target.controller_id.clone().unwrap_or_else(|| home.clone().into());
+        let (instance, workload) = self.settings.resolve(&id, &home, None)?;
+        Ok(instance.manifests(&workload))
+    }
+
+    async fn install_for_cluster(&self) -> Result<()> {
+        let client = self.target.cluster.connect().await?.client;
+        let mut manifests = cluster_manifests();
+        if let Some(crd) = manifests.first()
+            && let Some(live) = Object::new(&client, crd).live().await?
+            && !live.managed_fields().iter().any(|by| by.manager.as_deref() == Some(FIELD_MANAGER))
+        {
+            note("Another tool installed the SealedSecret CRD. It stays as it is.");
+            manifests.remove(0);
+        }
+        Preflight::new(&client).applying(&manifests).check().await?;
+        apply_all(&client, &manifests).await
+    }
+
+    async fn install_for_tenant(&self) -> Result<()> {
+        let site = self.target.connect().await?;
+        let (client, home) = (&site.client, &site.namespace);
+        let before = match site.locate().await? {
+            Some((id, its_home)) if its_home == *home => {
+                Some(Installed::load(client, &id, home).await?)
+            }
+            _ => None,
+        };
+        before.iter().try_for_each(Installed::ensure_unmanaged)?;
+        if before.as_ref().is_some_and(Installed::watches_all_namespaces) {
+            bail!("this instance runs with --all-namespaces, for which install makes no roles");
+        }
+        let id = site.id.clone().or_else(|| Some(before.as_ref()?.instance.id.clone()));
+        let id = id.unwrap_or_else(|| home.clone().into());
+        let (instance, workload) = self.settings.resolve(&id, home, before.as_ref())?;
+
+        let mut manifests = instance.manifests(&workload);
+        let mut obsolete = Vec::new();
+        if let Some(before) = &before {
+            self.settings.make_up_for_unknowns(before, &instance)?;
+            before.guard_list(&mut manifests);
+            let old = &before.instance.keyring;
+            if old.namespace != instance.keyring.namespace {
+                obsolete.extend(instance.grant(Place::Keyring, &old.namespace));
+            }
+            if *old != instance.keyring {
+                note(format_args!(
+                    "warning: the keyring changes from {old} to {}. What was sealed for the old \
+                     one opens only after `tenantseal keys export` and `keys import`.",
+                    instance.keyring
+                ));
+            }
+        }
+        let preflight = Preflight::new(client).applying(&manifests).deleting(&obsolete);
+        preflight.granting(&instance, instance.places()).check().await?;
+        for namespace in instance.watched.iter().chain([home]) {
+            claims::ensure_id_is_free(client, &instance, namespace).await?;
+        }
+        fresh_start::ensure_it_hides_no_loss(client, &instance).await?;
+        apply_all(client, &manifests).await?;
+        delete_all(client, &obsolete).await?;
+        note(format_args!("Check it with: tenantseal doctor -n {home} --controller-id {id}"));
+        Ok(())
+    }
+}
+
+impl Settings {
+    /// These flags, over what is installed, over the defaults.
+    fn resolve(
+        &self,
+        id: &ControllerId,
+        home: &Namespace,
+        before: Option<&Installed>,
+    ) -> Result<(Instance, Workload), Misuse> {
+        self.check(id)?;
+        let fresh = Instance::new(id, home);
+        let mut instance = before.map_or(fresh.clone(), |before| before.instance.clone());
+        instance.list = fresh.list;
+        instance.watched.extend(self.watch_namespaces.iter().flatten().cloned());
+        if self.watch_namespaces.is_empty() && !before.is_some_and(Installed::knows_its_namespaces)
+        {
+            instance.watched.insert(home.clone());
+        }
+        if let Some(keyring) = &self.keyring {
+            instance.keyring = KeyringAddress::resolve(keyring, home);
+        }
+        instance.access = self.keyring_access.unwrap_or(instance.access);
+        instance.claims_unlabelled = self.claim_unlabelled.unwrap_or(instance.claims_unlabelled);
+        instance.imports_keys = self.import_keys.unwrap_or(instance.imports_keys);
+        if instance.access == KeyringAccess::Read && instance.imports_keys {
+            return Err(Misuse("--import-keys needs --keyring-access manage".into()));
+        }
+        if instance.access == KeyringAccess::Read && before.is_none() && self.keyring.is_none() {
+            return Err(Misuse("--keyring-access read needs the --keyring to read".into()));
+        }
+
+        let spec = before.and_then(|before| before.deployment.as_ref()?.spec.as_ref());
+        let replicas = spec.and_then(|spec| spec.replicas?.try_into().ok()).filter(|n| *n > 0);
+        let host_users = before.and_then(|before| before.pod()?.host_users);
+        let mut args = self.controller_flags.clone();
+        if let Some(before) = before.filter(|_| args.is_empty()) {
+            args = unreserved(before.args());
+        }
+        let workload = Workload {
+            image: self.image.clone().unwrap_or_default(),
+            replicas: self.replicas.or(replicas).unwrap_or(1),
+            user_namespace: self.user_namespace.unwrap_or(host_users == Some(false)),
+            args,
+        };
+        Ok((instance, workload))
+    }
+
+    /// What is left out cannot stay as it is if the object that recorded it is gone.
+    fn make_up_for_unknowns(&self, before: &Installed, instance: &Instance) -> Result<()> {
+        let Instance { id, home, keyring, .. } = instance;
+        if self.watch_namespaces.is_empty() {
+            before.ensure_list()?;
+        }
+        if before.deployment.is_some() {
+            return Ok(());
+        }
+        let may_be_anothers =
+            *keyring == before.instance.keyring && *keyring != Instance::new(id, home).keyring;
+        if may_be_anothers && self.keyring_access.is_none() {
+            bail!(Misuse(format!(
+                "instance {id} has no Deployment to say whether it reads or manages {keyring}: \
+                 pass --keyring-access, and each other flag that it was installed with"
+            )));
+        }
+        note(format_args!(
+            "warning: instance {id} has no Deployment, so its earlier settings are unknown. \
+             --replicas, --claim-unlabelled, --import-keys, --user-namespace and flags after `--` \
+             are only as given now."
+        ));
+        Ok(())
+    }
+
+    fn check(&self, id: &ControllerId) -> Result<(), Misuse> {
+        let problem = if id.as_str().len() > MAX_ID_LENGTH {
+            format!(
+                "the id {id} is over {MAX_ID_LENGTH} characters: pass a shorter --controller-id"
+            )
+        } else if self.watch_namespaces.iter().any(BTreeSet::is_empty) {
+            "--watch-namespaces names no namespace".to_owned()
+        } else if let Some(flag) = reserved_flag(&self.controller_flags) {
+            let why = match flag {
+                ELECTION_FLAG => "pods overlap in a rollout, and only one may write",
+                _ => "the Roles and the Service would not match it",
+            };
+            format!("{flag} cannot follow `--`: {why}")
+        } else {
+            return Ok(());
+        };
+        Err(Misuse(problem))
+    }
+}
+
+fn reserved_flag(args: &[String]) -> Option<&'static str> {
+    RESERVED_FLAGS.into_iter().find(|flag| flag_value(args, flag).is_some())
+}
+
+/// The arguments that `install` does not write itself, each with its value.
+fn unreserved(args: &[String]) -> Vec<String> {
+    let flags = args.chunk_by(|_, next| !next.starts_with('-'));
+    flags.filter(|flag| reserved_flag(flag).is_none()).flatten().cloned().collect()
+}
+
+fn print(manifests: &[Value]) -> Result<()> {
+    let mut writer = Writer::new(Format::Yaml);
+    manifests.iter().try_for_each(|manifest| writer.push(manifest))?;
+    say(writer.finish().trim_end())
+}

@@ -1,0 +1,161 @@
+//! `tenantseal keys export` and `import`
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde::Serialize;
+use zeroize::Zeroizing;
+
+use super::store::{KeyringFlags, Store};
+use crate::api::Secret;
+use crate::cli::files::private_keys;
+use crate::cli::terminal::print;
+use crate::cli::terminal::say;
+use crate::cli::terminal::{Misuse, note};
+use crate::crypto::Fingerprint;
+use crate::keyring::{Key, Keyring};
+use crate::manifest::{Audience, replace_file, to_yaml};
+
+/// Write every private key as a Secret that Bitnami's controller and kubeseal also read
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tenantseal keys export -n red-system --file red-keys.yaml
+  tenantseal keys export -n red-system | age -r RECIPIENT > red-keys.yaml.age")]
+pub struct Export {
+    /// A file that only you can read, or - for stdout even if it is a terminal [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Replace the file even if it has keys that the keyring lacks, or is no backup
+    #[arg(long, requires = "file")]
+    force: bool,
+    #[command(flatten)]
+    keyring: KeyringFlags,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct List {
+    api_version: &'static str,
+    kind: &'static str,
+    items: Vec<Secret>,
+}
+
+impl Export {
+    pub async fn run(self) -> Result<()> {
+        if self.file.is_none() && std::io::stdout().is_terminal() {
+            bail!(Misuse(
+                "private keys would appear on the terminal: pass --file FILE, or --file -".into()
+            ));
+        }
+        let store = self.keyring.open().await?;
+        let keyring = store.read_existing().await?.keyring;
+        let items: Vec<_> =
+            keyring.keys().iter().map(|key| key.to_bitnami_secret(None)).try_collect()?;
+        let count = items.len();
+        ensure!(count > 0, "the keyring {} has no key that can be read", store.address);
+        let text = Zeroizing::new(to_yaml(&List { api_version: "v1", kind: "List", items })?);
+        match self.file.filter(|file| file != "-") {
+            None => print(&text)?,
+            Some(file) => {
+                if !self.force && file.metadata().is_ok_and(|old| old.is_file() && old.len() > 0) {
+                    ensure_nothing_is_lost(file.clone(), &keyring)?;
+                }
+                replace_file(&file, text.as_bytes(), Audience::Owner)?;
+            }
+        }
+        note(format_args!("Keys exported from {}: {count}", store.address));
+        store.warn_of_lost(&keyring);
+        Ok(())
+    }
+}
+
+/// The old backup may be the last copy of a key, such as a retired one that old commits need.
+fn ensure_nothing_is_lost(file: PathBuf, keyring: &Keyring) -> Result<()> {
+    let refusal =
+        format!("{} was not replaced; choose another file, or pass --force", file.display());
+    let old = private_keys::load(&[file]).map_err(|error| error.context(refusal.clone()))?;
+    let only_there = old
+        .keys()
+        .into_iter()
+        .map(Key::fingerprint)
+        .filter(|key| keyring.get(key).is_none())
+        .join(", ");
+    ensure!(only_there.is_empty(), "{refusal}: it has {only_there}, which the keyring lacks");
+    Ok(())
+}
+
+/// Add keys from backups, Bitnami's key Secrets or PEM files; none is ever removed
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tenantseal keys import -n red-system --controller-id red -f red-keys.yaml
+  tenantseal keys import -n red-system --check -f red-keys.yaml")]
+pub struct Import {
+    /// Files, folders or - for stdin
+    #[arg(short, long, value_name = "FILE", required = true, num_args = 1..)]
+    file: Vec<PathBuf>,
+    /// Change nothing; exit with 1 unless the files have every key that is live or lost
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    keyring: KeyringFlags,
+}
+
+impl Import {
+    pub async fn run(self) -> Result<()> {
+        let backup = private_keys::load(&self.file)?;
+        let store = self.keyring.open().await?;
+        if self.check { check(&store, &backup).await } else { import(&store, &backup).await }
+    }
+}
+
+async fn check(store: &Store, backup: &Keyring) -> Result<()> {
+    let keyring = store.read_existing().await?.keyring;
+    let live = keyring.keys().into_iter().map(Key::fingerprint).collect_vec();
+    let lost = store.lost(&keyring);
+    let is_missing = |key: &&Fingerprint| backup.get(key).is_none();
+    for key in live.iter().chain(&lost) {
+        say(format_args!("{key} {}", if is_missing(&key) { "missing" } else { "covered" }))?;
+    }
+    store.warn_of_lost(&keyring);
+    let [missing, gone] = [live, lost].map(|keys| keys.iter().filter(is_missing).count());
+    ensure!(gone == 0, "lost keys that the backup lacks: {gone}; look for another backup");
+    ensure!(
+        missing == 0,
+        "live keys that the backup lacks: {missing}; run `tenantseal keys export`"
+    );
+    Ok(())
+}
+
+async fn import(store: &Store, backup: &Keyring) -> Result<()> {
+    let (keyring, before) = store
+        .update(|stored, keyring, now| {
+            for key in backup.keys() {
+                keyring.insert(key.clone());
+            }
+            // A backup's tombstone keeps a key out, but only `keys retire` erases a live one.
+            for (retired, at) in backup.retired() {
+                if keyring.get(retired).is_none() {
+                    keyring.retire(*retired, *at);
+                }
+            }
+            keyring.advance(now);
+            Ok(stored.keyring.clone())
+        })
+        .await?;
+    for key in backup.keys().into_iter().map(Key::fingerprint) {
+        let outcome = match (before.get(&key), keyring.get(&key)) {
+            (_, None) => "skipped: it was retired",
+            (None, Some(_)) => "imported",
+            (Some(_), Some(_)) => "unchanged",
+        };
+        say(format_args!("{key} {outcome}"))?;
+    }
+    let sealing = |keyring: &Keyring| keyring.sealing_key().map(Key::fingerprint);
+    if let Some(key) = sealing(&keyring).filter(|key| Some(*key) != sealing(&before)) {
+        note(format_args!("{key} is now the sealing key of {}.", store.address));
+    }
+    store.warn_of_lost(&keyring);
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! `tenantseal keys list`
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::store::KeyringFlags;
+use crate::cli::cluster::key_usage::reported_keys;
+use crate::cli::terminal::note;
+use crate::cli::terminal::{OutputFlag, table};
+use crate::crypto::Fingerprint;
+use crate::keyring::{Key, KeyState};
+
+/// Show each key's state, age and expiry, and how many SealedSecrets use it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tenantseal keys list -n red-system -o json")]
+pub struct List {
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    keyring: KeyringFlags,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    fingerprint: String,
+    state: &'static str,
+    created_at: Option<Timestamp>,
+    activates_at: Option<Timestamp>,
+    expires_at: Option<Timestamp>,
+    objects: usize,
+}
+
+impl List {
+    pub async fn run(self) -> Result<()> {
+        let store = self.keyring.open().await?;
+        let keyring = store.read_existing().await?.keyring;
+        let dependants = store.dependants().await?;
+        let used = dependants.objects.iter().map(reported_keys).collect_vec();
+        let row = |fingerprint: Fingerprint, state, key: Option<&Key>| Row {
+            fingerprint: fingerprint.to_string(),
+            state,
+            created_at: key.map(|key| key.certificate().not_before()),
+            activates_at: key.map(Key::activates_at),
+            expires_at: key.map(|key| key.certificate().not_after()),
+            objects: used.iter().filter(|keys| keys.contains(&fingerprint.to_string())).count(),
+        };
+        let present = keyring.keys().into_iter();
+        let rows = present
+            .map(|key| row(key.fingerprint(), state_name(keyring.state(key)), Some(key)))
+            .chain(store.lost(&keyring).into_iter().map(|lost| row(lost, "lost", None)))
+            .chain(keyring.retired().keys().map(|retired| row(*retired, "retired", None)))
+            .collect_vec();
+        let now = Timestamp::now();
+        self.output.print(&rows, || {
+            table(
+                ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS"],
+                rows.iter().map(|row| row.cells(now)),
+            )
+        })?;
+
+        let unknown = used.iter().filter(|keys| keys.is_empty()).count();
+        if unknown > 0 {
+            note(format_args!(
+                "warning: SealedSecrets that do not say which key they use: {unknown}"
+            ));
+        }
+        for blind_spot in dependants.blind_spots {
+            note(format_args!("warning: the counts may be too low: {blind_spot}"));
+        }
+        Ok(())
+    }
+}
+
+fn state_name(state: KeyState) -> &'static str {
+    match state {
+        KeyState::Sealing => "sealing",
+        KeyState::Pending => "pending",
+        KeyState::Opening => "opening",
+        KeyState::Disabled => "disabled",
+    }
+}
+
+impl Row {
+    fn cells(&self, now: Timestamp) -> [String; 5] {
+        let age = |created: Timestamp| match now.duration_since(created).as_mins().max(0) {
+            minutes @ ..120 => format!("{minutes}m"),
+            minutes @ ..2880 => format!("{}h", minutes / 60),
+            minutes => format!("{}d", minutes / 1440),
+        };
+        [
+            self.fingerprint.clone(),
+            self.state.to_owned(),
+            self.created_at.map_or("-".to_owned(), age),
+            self.expires_at.map_or("-".to_owned(), |at| at.strftime("%F").to_string()),
+            self.objects.to_string(),
+        ]
+    }
+}

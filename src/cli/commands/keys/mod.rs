@@ -1,0 +1,30 @@
+//! `tenantseal keys`
+
+mod backup;
+mod list;
+mod renew;
+mod retire;
+mod store;
+
+/// List, renew, back up, restore and retire a keyring's keys
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  tenantseal keys list -n red-system")]
+pub enum Keys {
+    List(list::List),
+    Renew(renew::Renew),
+    Export(backup::Export),
+    Import(backup::Import),
+    Retire(retire::Retire),
+}
+
+impl Keys {
+    pub async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::List(command) => command.run().await,
+            Self::Renew(command) => command.run().await,
+            Self::Export(command) => command.run().await,
+            Self::Import(command) => command.run().await,
+            Self::Retire(command) => command.run().await,
+        }
+    }
+}

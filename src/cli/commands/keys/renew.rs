@@ -1,0 +1,89 @@
+//! `tenantseal keys renew`
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::store::{KeyringFlags, Store};
+use crate::cli::cluster::installed::Installed;
+use crate::cli::terminal::note;
+use crate::cli::terminal::say;
+use crate::crypto::KeySize;
+use crate::duration;
+use crate::instance::flag_value;
+use crate::keyring::{Key, KeySettings};
+
+/// Make a new sealing key and print its fingerprint; older keys go on opening
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tenantseal keys renew -n red-system --key-activation-delay 1h")]
+pub struct Renew {
+    /// Seal with it only after this long [default: as the controller does, else 0]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    key_activation_delay: Option<Duration>,
+    #[command(flatten)]
+    key: NewKeyFlags,
+    #[command(flatten)]
+    keyring: KeyringFlags,
+}
+
+#[derive(clap::Args)]
+pub struct NewKeyFlags {
+    /// Size of a new key [default: as the controller's, else 4096]
+    #[arg(long, value_name = "BITS")]
+    key_size: Option<KeySize>,
+}
+
+impl Renew {
+    pub async fn run(self) -> Result<()> {
+        let store = self.keyring.open().await?;
+        let configured = controller_flag(&store, "--key-activation-delay", duration::parse)?;
+        let delay = self.key_activation_delay.or(configured).unwrap_or_default();
+        let key = self.key.generate(&store)?;
+        let (keyring, ()) = store
+            .update(|stored, keyring, now| {
+                ensure!(
+                    !stored.is_nearly_full(),
+                    "the keyring is nearly full: retire keys that nothing uses"
+                );
+                keyring.renew(key.clone(), now, delay);
+                Ok(())
+            })
+            .await?;
+        say(key.fingerprint())?;
+        if let Some(added) = keyring.get(&key.fingerprint()) {
+            let (address, from) = (&store.address, added.activates_at());
+            note(format_args!(
+                "Added to {address}; it seals from {from:.0}. Your backup does not have it yet."
+            ));
+        }
+        store.warn_of_lost(&keyring);
+        Ok(())
+    }
+}
+
+impl NewKeyFlags {
+    /// A key like those that the instance's controller makes.
+    pub fn generate(&self, store: &Store) -> Result<Key> {
+        let default = KeySettings::default();
+        let size = self.key_size.or(controller_flag(store, "--key-size", str::parse)?);
+        let validity = controller_flag(store, "--key-ttl", duration::parse)?;
+        Ok(Key::generate(&KeySettings {
+            size: size.unwrap_or(default.size),
+            validity: validity.unwrap_or(default.validity),
+            common_name: controller_flag(store, "--my-cn", str::parse)?
+                .unwrap_or(default.common_name),
+        })?)
+    }
+}
+
+fn controller_flag<T, E: std::fmt::Display>(
+    store: &Store,
+    flag: &str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<Option<T>> {
+    let args = store.installed.as_ref().map(Installed::args).unwrap_or_default();
+    flag_value(args, flag)
+        .map(parse)
+        .transpose()
+        .map_err(|cause| anyhow!("the Deployment's {flag}: {cause}"))
+}

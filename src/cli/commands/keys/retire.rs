@@ -1,0 +1,106 @@
+//! `tenantseal keys retire`
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use super::renew::NewKeyFlags;
+use super::store::{KeyringFlags, Store};
+use crate::cli::cluster::key_usage::depends_on;
+use crate::cli::terminal::say;
+use crate::cli::terminal::{Misuse, note};
+use crate::crypto::Fingerprint;
+use crate::keyring::{Key, Keyring};
+
+/// So that a slip of the keyboard picks no key.
+const SHORTEST_PREFIX: usize = 8;
+const LISTED_OBSTACLES: usize = 20;
+
+/// Erase a key for good, or give up a lost one
+///
+/// No backup brings a retired key back into this keyring. Retiring the sealing key first makes its successor.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tenantseal keys retire SHA256:9xTq2hLw -n red-system")]
+pub struct Retire {
+    /// The key's fingerprint, or its first 8 or more characters
+    fingerprint: String,
+    /// Retire it even if SealedSecrets use it, or may
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    successor: NewKeyFlags,
+    #[command(flatten)]
+    keyring: KeyringFlags,
+}
+
+impl Retire {
+    pub async fn run(self) -> Result<()> {
+        let store = self.keyring.open().await?;
+        let keyring = store.read_existing().await?.keyring;
+        let present = keyring.keys().into_iter().map(Key::fingerprint);
+        let known = present.chain(keyring.retired().keys().copied()).chain(store.lost(&keyring));
+        let doomed = choose(&self.fingerprint, known)?;
+        if keyring.retired().contains_key(&doomed) {
+            return say(format_args!("{doomed} was already retired"));
+        }
+        if !self.force {
+            ensure_unused(&store, &keyring, doomed).await?;
+        }
+        let (_, successor) = store
+            .update(|_, keyring, now| {
+                let mut successor = None;
+                if keyring.sealing_key().is_some_and(|key| key.fingerprint() == doomed) {
+                    let key = self.successor.generate(&store)?;
+                    successor = Some(key.fingerprint());
+                    keyring.renew(key, now, Duration::ZERO);
+                }
+                keyring.retire(doomed, now);
+                Ok(successor)
+            })
+            .await?;
+        if let Some(successor) = successor {
+            note(format_args!("{successor} seals from now on. Your backup does not have it yet."));
+        }
+        say(format_args!("{doomed} retired"))
+    }
+}
+
+fn choose(typed: &str, known: impl Iterator<Item = Fingerprint>) -> Result<Fingerprint> {
+    let prefix = typed.trim().trim_start_matches("SHA256:");
+    if prefix.len() < SHORTEST_PREFIX {
+        bail!(Misuse(format!("give at least {SHORTEST_PREFIX} characters of the fingerprint")));
+    }
+    let prefix = format!("SHA256:{prefix}");
+    match known.filter(|key| key.to_string().starts_with(&prefix)).at_most_one() {
+        Ok(Some(key)) => Ok(key),
+        Ok(None) => bail!("no key starts with {prefix}; see `tenantseal keys list`"),
+        Err(mut several) => bail!("several keys start with {prefix}: {}", several.join(", ")),
+    }
+}
+
+async fn ensure_unused(store: &Store, keyring: &Keyring, doomed: Fingerprint) -> Result<()> {
+    let dependants = store.dependants().await?;
+    let keys = keyring.keys().into_iter().map(|key| key.private_key().clone()).collect_vec();
+    let mut obstacles = dependants.blind_spots;
+    for sealed in &dependants.objects {
+        let verdict = match depends_on(sealed, doomed, &keys) {
+            Some(false) => continue,
+            Some(true) => "uses it",
+            None => "does not open, so it may use it",
+        };
+        obstacles.push(format!("{}/{} {verdict}", sealed.namespace(), sealed.name()));
+    }
+    if obstacles.is_empty() {
+        return Ok(());
+    }
+    if let Some(more @ 1..) = obstacles.len().checked_sub(LISTED_OBSTACLES) {
+        obstacles.truncate(LISTED_OBSTACLES);
+        obstacles.push(format!("and {more} more"));
+    }
+    bail!(
+        "{doomed} was not retired:\n  {}\n\
+         Move each file to a newer key with `tenantseal re-encrypt` and apply it, or pass --force.",
+        obstacles.join("\n  ")
+    )
+}

@@ -1,0 +1,119 @@
+//! The keyring's Secret, read and changed with the caller's own rights.
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client};
+
+use crate::api::{KeyringRef, Secret};
+use crate::cli::cluster::installed::{Installed, InstanceFlags};
+use crate::cli::cluster::key_usage::Dependants;
+use crate::cli::cluster::keyring::read_keyring;
+use crate::cli::cluster::objects::{Explain, FIELD_MANAGER, is_lost_race};
+use crate::cli::terminal::note;
+use crate::crypto::Fingerprint;
+use crate::instance::KeyringAddress;
+use crate::keyring::{Keyring, StoredKeyring};
+
+const ATTEMPTS: usize = 10;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = None::<&str>)]
+pub struct KeyringFlags {
+    /// The keyring's Secret [default: that of the instance at home in the namespace]
+    #[arg(long, value_name = "[NAMESPACE/]NAME", conflicts_with = "controller_id")]
+    keyring: Option<KeyringRef>,
+    #[command(flatten)]
+    target: InstanceFlags,
+}
+
+pub struct Store {
+    client: Client,
+    pub address: KeyringAddress,
+    /// The instance through which it was found.
+    pub installed: Option<Installed>,
+}
+
+impl KeyringFlags {
+    pub async fn open(&self) -> Result<Store> {
+        let site = self.target.connect().await?;
+        let installed = match self.keyring {
+            Some(_) => None,
+            None => site.resident().await?,
+        };
+        let named = self.keyring.clone().or(site.id.as_ref().map(KeyringRef::default_for));
+        let address = match (&installed, named) {
+            (Some(installed), _) => installed.instance.keyring.clone(),
+            // A backup is restored before its controller is installed.
+            (None, Some(keyring)) => KeyringAddress::resolve(&keyring, &site.namespace),
+            (None, None) => bail!("{}, or pass --controller-id or --keyring", site.nothing_here()),
+        };
+        Ok(Store { client: site.client, address, installed })
+    }
+}
+
+impl Store {
+    pub async fn read(&self) -> Result<StoredKeyring> {
+        let stored = read_keyring(&self.client, &self.address).await?;
+        for damage in &stored.damage {
+            note(format_args!("warning: the keyring {} is damaged: {damage}", self.address));
+        }
+        Ok(stored)
+    }
+
+    pub async fn read_existing(&self) -> Result<StoredKeyring> {
+        let stored = self.read().await?;
+        if !stored.exists() {
+            bail!(
+                "there is no keyring {}; restore it with `tenantseal keys import`, \
+                 or start one with `tenantseal keys renew`",
+                self.address
+            );
+        }
+        Ok(stored)
+    }
+
+    /// Compare-and-swap: `change` runs again on the newer keyring if another writer came first.
+    pub async fn update<T>(
+        &self,
+        change: impl Fn(&StoredKeyring, &mut Keyring, Timestamp) -> Result<T>,
+    ) -> Result<(Keyring, T)> {
+        let api = Api::<Secret>::namespaced(self.client.clone(), self.address.namespace.as_str());
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        for _ in 0..ATTEMPTS {
+            let stored = read_keyring(&self.client, &self.address).await?;
+            let mut keyring = stored.keyring.clone();
+            let outcome = change(&stored, &mut keyring, Timestamp::now())?;
+            if keyring == stored.keyring && stored.damage.is_empty() {
+                return Ok((keyring, outcome));
+            }
+            let action = format!("write the keyring {}", self.address);
+            let secret = stored.with(&keyring).with_context(|| format!("cannot {action}"))?;
+            let written = match stored.exists() {
+                true => api.replace(&self.address.name, &params, &secret).await,
+                false => api.create(&params, &secret).await,
+            };
+            match written.explain(action) {
+                Err(error) if is_lost_race(&error) => {}
+                written => return written.map(|_| (keyring, outcome)),
+            }
+        }
+        bail!("others keep changing the keyring {}; try again", self.address)
+    }
+
+    pub async fn dependants(&self) -> Result<Dependants> {
+        Dependants::find(&self.client, &self.address, self.installed.as_ref()).await
+    }
+
+    pub fn lost(&self, keyring: &Keyring) -> Vec<Fingerprint> {
+        self.installed.as_ref().map(|installed| installed.lost_keys(keyring)).unwrap_or_default()
+    }
+
+    pub fn warn_of_lost(&self, keyring: &Keyring) {
+        for lost in self.lost(keyring) {
+            note(format_args!(
+                "warning: {lost} is lost: import a backup that has it, or give it up with `tenantseal keys retire`"
+            ));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! `tenantseal` with no command: kubeseal's flags and output, over the commands' own code.
+
+pub mod flags;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use flags::Flags;
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::api::{Scope, Secret, annotation};
+use crate::cli::files::editing;
+use crate::cli::files::private_keys;
+use crate::cli::files::recovery::unseal_all;
+use crate::cli::files::streams::{InputFlags, OutputFlags, placed, sealed_objects};
+use crate::cli::files::values;
+use crate::cli::recipient::merging::Destination;
+use crate::cli::recipient::re_encrypting::renewed_texts;
+use crate::cli::recipient::sealing::{SealFlags, seal_streams, secrets_in};
+use crate::cli::recipient::{Finder, Search, Target, Verdict};
+use crate::cli::terminal::print;
+use crate::cli::terminal::{Misuse, note};
+use crate::manifest::{Audience, Format, Object, Stream, Writer};
+
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    if flags.version {
+        return print(concat!("tenantseal version: ", env!("CARGO_PKG_VERSION"), "\n"));
+    }
+    check(&flags)?;
+    let file = flags.sealed_secret_file.clone();
+    let format = file.as_deref().and_then(Format::of_file).filter(|named| *named == Format::Yaml);
+    let mut run = Run {
+        input: InputFlags { paths: vec![flags.secret_file.clone().unwrap_or_else(|| "-".into())] },
+        output: OutputFlags { format: format.or(Some(flags.format)), file },
+        finder: Finder::new(&flags.recipient, &flags.cluster, Search::AsKubeseal),
+        flags: &flags,
+    };
+    match &flags.merge_into {
+        Some(path) => run.merge_into(path),
+        None if flags.raw => run.raw(),
+        None if flags.fetch_cert => run.fetch_cert(),
+        None if flags.validate => run.validate(),
+        None if flags.re_encrypt => run.re_encrypt(),
+        None if flags.recovery_unseal => run.recovery_unseal(),
+        None => run.seal(),
+    }
+}
+
+fn check(flags: &Flags) -> Result<(), Misuse> {
+    let modes = [
+        ("--raw", flags.raw),
+        ("--merge-into", flags.merge_into.is_some()),
+        ("--fetch-cert", flags.fetch_cert),
+        ("--validate", flags.validate),
+        ("--re-encrypt", flags.re_encrypt),
+        ("--recovery-unseal", flags.recovery_unseal),
+    ];
+    let chosen: Vec<_> = modes.iter().filter(|(_, on)| *on).map(|(flag, _)| flag).collect();
+    let strict = flags.scope.as_ref().is_none_or(|scope| *scope == Scope::Strict);
+    Err(Misuse(if chosen.len() > 1 {
+        format!("{} cannot be used together", chosen.iter().join(" and "))
+    } else if !flags.raw && !flags.from_file.is_empty() {
+        "--from-file requires --raw".into()
+    } else if flags.raw && flags.from_file.len() + usize::from(flags.secret_file.is_some()) > 1 {
+        "--raw seals one value: give only one --from-file or -f".into()
+    } else if flags.raw && strict && flags.name.is_none() {
+        "--raw in strict scope needs --name".into()
+    } else if flags.recovery_unseal && flags.recovery_private_key.is_empty() {
+        "--recovery-unseal needs --recovery-private-key".into()
+    } else {
+        return Ok(());
+    }))
+}
+
+struct Run<'a> {
+    flags: &'a Flags,
+    input: InputFlags,
+    output: OutputFlags,
+    finder: Finder,
+}
+
+impl Run<'_> {
+    fn seal(&mut self) -> anyhow::Result<()> {
+        let streams = self.input.read()?;
+        let secrets = self.secrets(&streams)?;
+        let flags = SealFlags {
+            output: self.output.clone(),
+            scope: self.flags.scope.clone(),
+            // Only the finder knows -n, so that it is written only where the scope needs it.
+            ..SealFlags::default()
+        };
+        let text = seal_streams(&streams, secrets, &flags, &mut self.finder)?;
+        self.write_documents(&text, Audience::Anyone)
+    }
+
+    fn merge_into(&mut self, path: &Path) -> anyhow::Result<()> {
+        let file = editing::read_file(path)?;
+        let only = editing::select(&file, None, None).ok();
+        let streams = self.input.read()?;
+        let secrets = self.secrets(&streams)?;
+        let only = only.filter(|_| secrets.len() == 1);
+        let mut changes: Vec<(Object, serde_json::Value)> = Vec::new();
+        for (origin, secret) in secrets {
+            let cluster = &self.flags.cluster;
+            let namespace = secret.metadata.namespace.as_ref().or(cluster.namespace.as_ref());
+            let select = |namespace: Option<&String>| {
+                editing::select(&file, Some(secret.name()), namespace.map(String::as_str))
+            };
+            let fallback = namespace.or(cluster.fallback_namespace.as_ref());
+            let chosen = || select(namespace).or_else(|_| select(fallback));
+            let object = only.clone().map_or_else(chosen, Ok)?;
+            if changes.iter().any(|(earlier, _)| std::ptr::eq(earlier.node, object.node)) {
+                bail!(origin.error(
+                    &[],
+                    "a second Secret for the same SealedSecret; merge them one by one"
+                ));
+            }
+            let destination = Destination::new(&object, &mut self.finder)?;
+            let sealed = &destination.sealed;
+            let scope = sealed.scope()?;
+            if let Some(asked) = self.flags.scope.as_ref().filter(|asked| **asked != scope) {
+                bail!(
+                    object
+                        .error(&[], format_args!("its scope is {scope}, but --scope says {asked}"))
+                );
+            }
+            if secret.name() != sealed.name() || namespace.is_some_and(|n| n != sealed.namespace())
+            {
+                let (namespace, name) = (sealed.namespace(), sealed.name());
+                note(format_args!("warning: sealing for {namespace}/{name}, as the file says"));
+            }
+            let mut value = object.value();
+            destination.merge(secret, &mut value).with_context(|| origin.place(&[]))?;
+            changes.push((object, value));
+        }
+        Ok(file.source.save(&file.edited(changes)?)?)
+    }
+
+    fn raw(&mut self) -> anyhow::Result<()> {
+        let Flags { scope, name, from_file, secret_file, cluster, .. } = self.flags;
+        let scope = scope.clone().unwrap_or_default();
+        let namespace = match scope.binds_namespace() {
+            true => Some(
+                self.finder.default_namespace().context("--raw in this scope needs --namespace")?,
+            ),
+            false => cluster.namespace.clone(),
+        };
+        let target = Target { file: self.output.path().map(PathBuf::from), namespace, id: None };
+        let sealer = self.finder.recipient(&target)?.sealer;
+        let file = from_file.first().map(|source| values::item_and_path(source).1);
+        let value = values::read(file.or(secret_file.as_deref()), "the value")?;
+        if !self.flags.allow_empty_data {
+            values::require_content(&value)?;
+        }
+        let (namespace, name) =
+            (target.namespace.unwrap_or_default(), name.clone().unwrap_or_default());
+        self.output.write(&sealer.seal_value(&scope, &namespace, &name, &value)?, Audience::Anyone)
+    }
+
+    fn fetch_cert(&mut self) -> anyhow::Result<()> {
+        self.output.write(self.finder.certificate_for_here()?.certificate.pem(), Audience::Anyone)
+    }
+
+    fn validate(&mut self) -> anyhow::Result<()> {
+        for object in self.input.read_sealed()?.iter().flat_map(sealed_objects) {
+            let sealed = placed(&object, &self.flags.cluster)?;
+            if let Verdict::Fails(cause) =
+                self.finder.verify(&Target::of(&object, &sealed), &sealed)?
+            {
+                let detail =
+                    [sealed.name(), &cause].into_iter().filter(|part| !part.is_empty()).join(": ");
+                // Scripts match on this phrase of kubeseal's.
+                bail!(object.error(&[], format_args!("unable to decrypt sealed secret: {detail}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn re_encrypt(&mut self) -> anyhow::Result<()> {
+        let streams = self.input.read_sealed()?;
+        let texts = renewed_texts(&streams, None, &mut self.finder)?;
+        let mut writer = Writer::new(self.output.format(&[]));
+        let in_place = self.output.file.is_none() && streams.iter().all(|s| s.source.is_file());
+        for (stream, text) in streams.iter().zip(texts) {
+            if !in_place {
+                writer.keep_edited(stream, &text)?;
+            } else if text != stream.source.text {
+                stream.source.save(&text)?;
+            }
+        }
+        if in_place { Ok(()) } else { self.write_documents(&writer.finish(), Audience::Anyone) }
+    }
+
+    fn recovery_unseal(&mut self) -> anyhow::Result<()> {
+        let keys = private_keys::read(&self.flags.recovery_private_key)?;
+        let streams = self.input.read_sealed()?;
+        let mut writer = Writer::new(self.output.format(&[]));
+        for (sealed, secret) in unseal_all(&streams, &keys, &self.flags.cluster)? {
+            let mut value = serde_json::to_value(&secret)?;
+            if !annotation::is_set(secret.annotations(), annotation::SKIP_OWNER) {
+                value["metadata"]["ownerReferences"] = json!([{
+                    "apiVersion": "bitnami.com/v1alpha1",
+                    "kind": "SealedSecret",
+                    "name": sealed.name(),
+                    "uid": sealed.metadata.uid.as_deref().unwrap_or_default(),
+                    "controller": true,
+                }]);
+            }
+            value.sort_all_objects();
+            writer.push(&value)?;
+        }
+        self.write_documents(&writer.finish(), Audience::Owner)
+    }
+
+    fn secrets<'s>(&self, streams: &'s [Stream]) -> anyhow::Result<Vec<(Object<'s>, Secret)>> {
+        let secrets = secrets_in(streams, self.flags.name.as_deref())?;
+        if secrets.is_empty() {
+            bail!("the input holds no Secret");
+        }
+        match secrets
+            .iter()
+            .find(|(_, secret)| secret.data.is_empty() && !self.flags.allow_empty_data)
+        {
+            Some((object, _)) => {
+                bail!(
+                    object.error(
+                        &[],
+                        "secret.data is empty; if that is meant, pass --allow-empty-data"
+                    )
+                )
+            }
+            None => Ok(secrets),
+        }
+    }
+
+    /// kubeseal's YAML starts with `---`, so that scripts can append one output to another.
+    fn write_documents(&self, text: &str, audience: Audience) -> anyhow::Result<()> {
+        let needs_marker =
+            self.output.format == Some(Format::Yaml) && !text.starts_with(['-', '%']);
+        self.output.write(&[if needs_marker { "---\n" } else { "" }, text].concat(), audience)
+    }
+}

@@ -1,0 +1,145 @@
+//! SealedSecrets against `.tenantseal.yaml`, and the certificates that it pins.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+
+use super::findings::{Findings, Rule};
+use crate::api::{ControllerId, SealedSecret, annotation, label};
+use crate::cli::cluster::ClusterFlags;
+use crate::cli::recipient::{Finder, RecipientFlags, Search, certificates, config};
+use crate::crypto::Fingerprint;
+use crate::manifest::{Object, Source, Stream};
+
+const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+pub struct Pins {
+    finder: Finder,
+    /// The `.tenantseal.yaml` files that were checked, or refused.
+    seen: HashSet<String>,
+    keys: HashMap<PathBuf, Fingerprint>,
+    unpinned: usize,
+    without_hint: usize,
+}
+
+impl Pins {
+    pub fn new() -> Self {
+        let (flags, cluster) = (RecipientFlags::default(), ClusterFlags::default());
+        Self {
+            finder: Finder::new(&flags, &cluster, Search::Offline),
+            seen: HashSet::new(),
+            keys: HashMap::new(),
+            unpinned: 0,
+            without_hint: 0,
+        }
+    }
+
+    /// Checks, once, the `.tenantseal.yaml` that governs this file.
+    pub fn check_certificates(&mut self, stream: &Stream, findings: &mut Findings) {
+        match self.finder.config(stream.source.path.as_deref()) {
+            Ok(Some((config, _))) if self.seen.insert(config.stream.source.name.clone()) => {
+                config.rules.iter().for_each(|rule| self.check_certificate(rule, findings));
+            }
+            Err(error) if self.seen.insert(error.place.file.clone()) => {
+                findings.add(Rule::Invalid, error);
+            }
+            _ => {}
+        }
+    }
+
+    fn check_certificate(&mut self, rule: &config::Rule, findings: &mut Findings) {
+        let Some(path) = rule.certificate.as_ref().filter(|path| !self.keys.contains_key(*path))
+        else {
+            return;
+        };
+        let certificate = match Source::read(path).and_then(|source| certificates::parse(&source)) {
+            Ok(certificate) => certificate,
+            Err(error) => return findings.add(Rule::Invalid, rule.place.clone().error(error)),
+        };
+        self.keys.insert(path.clone(), certificate.fingerprint());
+        let end = certificate.not_after();
+        if end.duration_since(Timestamp::now()) < NEAR_EXPIRY {
+            let problem = format!(
+                "nothing can be sealed with {} after {end}: run `tenantseal cert --pin` again",
+                path.display()
+            );
+            findings.add(Rule::CertificateExpiry, rule.place.clone().error(problem));
+        }
+    }
+
+    pub fn check(&mut self, object: &Object, sealed: &SealedSecret, findings: &mut Findings) {
+        let id = sealed.controller_id().and_then(|id| id.parse::<ControllerId>().ok());
+        let rule = self.rule_for(object, sealed, id.as_ref());
+        if let Some((id, pinned)) = id.clone().zip(rule.as_ref().and_then(|rule| rule.id.clone()))
+            && id != pinned
+        {
+            let problem = format!("it is for controller {id}, but {pinned} is pinned for it");
+            let label = ["metadata", "labels", label::CONTROLLER_ID];
+            findings.at(Rule::ControllerId, object, &label, problem);
+        }
+        let mut rules = Vec::from_iter(rule);
+        if !object.stream.source.is_file() {
+            rules.extend(self.rules_of_any_path(sealed, id.as_ref()));
+        }
+        let keys = rules.iter().filter_map(|rule| self.keys.get(rule.certificate.as_ref()?));
+        let pinned: Vec<_> = keys.map(ToString::to_string).unique().collect();
+        if pinned.is_empty() {
+            self.unpinned += 1;
+            return;
+        }
+        self.without_hint += usize::from(sealed.sealed_with().next().is_none());
+        if let Some(other) = sealed.sealed_with().find(|key| pinned.iter().all(|pin| pin != key)) {
+            let pinned = pinned.join(" or ");
+            let problem = format!(
+                "sealed with key {other:.64}, but {pinned} is pinned: run `tenantseal re-encrypt`, \
+                 or pin the newer key"
+            );
+            let hint = ["metadata", "annotations", annotation::SEALED_WITH];
+            findings.at(Rule::OtherKey, object, &hint, problem);
+        }
+    }
+
+    /// The rule for its id; with none, the rule that sealing it afresh would follow.
+    fn rule_for(
+        &mut self,
+        object: &Object,
+        sealed: &SealedSecret,
+        id: Option<&ControllerId>,
+    ) -> Option<config::Rule> {
+        let (config, file) = self.finder.config(object.stream.source.path.as_deref()).ok()??;
+        let namespace = namespace_of(sealed);
+        let rule = |id| config.rule_for(&file, namespace, id).ok().flatten().cloned();
+        // A stream has lost the path that its objects' rules may ask for.
+        let is_known = config.rules.iter().any(|rule| rule.id.as_ref() == id);
+        rule(id).or_else(|| (!is_known || object.stream.source.is_file()).then(|| rule(None))?)
+    }
+
+    /// A stream may have been built from any folder.
+    fn rules_of_any_path(
+        &mut self,
+        sealed: &SealedSecret,
+        id: Option<&ControllerId>,
+    ) -> Vec<config::Rule> {
+        let Ok(Some((config, _))) = self.finder.config(None) else { return Vec::new() };
+        let namespace = namespace_of(sealed);
+        let by_path = config.rules.iter().filter(|rule| !rule.paths.written.is_empty());
+        let elsewhere = config.rule_for(Path::new(""), namespace, id).ok().flatten();
+        by_path.filter(|rule| rule.fit(namespace, id).is_some()).chain(elsewhere).cloned().collect()
+    }
+
+    pub fn unproven(&self) -> impl Iterator<Item = String> {
+        let causes = [
+            (self.unpinned, "no certificate is pinned for them"),
+            (self.without_hint, "they do not name their key"),
+        ];
+        let causes = causes.into_iter().filter(|(count, _)| *count > 0);
+        causes.map(|(count, cause)| format!("the key of {count} SealedSecret(s), since {cause}"))
+    }
+}
+
+fn namespace_of(sealed: &SealedSecret) -> Option<&str> {
+    let own = sealed.metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+    own.or(sealed.spec.template.metadata.namespace.as_deref())
+}

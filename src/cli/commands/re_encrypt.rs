@@ -1,0 +1,57 @@
+//! `tenantseal re-encrypt`
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+
+use crate::cli::cluster::ClusterFlags;
+use crate::cli::files::private_keys;
+use crate::cli::files::streams::InputFlags;
+use crate::cli::recipient::re_encrypting::renewed_texts;
+use crate::cli::recipient::{Finder, RecipientFlags, Search};
+use crate::cli::terminal::{Misuse, note, print};
+use crate::manifest::Stream;
+
+/// Seal files again with the newest key, in place
+///
+/// Only ciphertext and the key hint change, and only where an older key sealed them. If any object
+/// fails, no file changes. What comes from stdin goes to stdout.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tenantseal re-encrypt -f secrets/
+  tenantseal re-encrypt -f secrets/ --key backup.yaml --cert new.pem")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+    /// Work offline, with these private keys and --cert or the pinned certificate
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    key: Vec<PathBuf>,
+    #[command(flatten)]
+    recipient: RecipientFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    if args.key.is_empty() && args.recipient.cert.is_some() {
+        bail!(Misuse("--cert needs --key: a controller seals only with its own newest key".into()));
+    }
+    let keys = (!args.key.is_empty()).then(|| private_keys::read(&args.key)).transpose()?;
+    let streams = args.input.read_sealed()?;
+    let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
+    let texts = renewed_texts(&streams, keys.as_deref(), &mut finder)?;
+    let mut changed = 0;
+    for (Stream { source, .. }, text) in streams.iter().zip(&texts) {
+        changed += usize::from(*text != source.text);
+        if !source.is_file() {
+            print(text)?;
+        } else if *text != source.text {
+            source.save(text)?;
+        }
+    }
+    note(format_args!(
+        "files re-encrypted: {changed}; already current: {}",
+        streams.len() - changed
+    ));
+    Ok(())
+}

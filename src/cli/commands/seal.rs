@@ -1,0 +1,43 @@
+//! `tenantseal seal`
+
+use crate::cli::files::overwrite::ForceFlag;
+use crate::cli::files::streams::InputFlags;
+use crate::cli::recipient::sealing::{SealFlags, seal_streams, secrets_in};
+use crate::cli::recipient::{Finder, Search};
+use crate::cli::terminal::note;
+use crate::manifest::{Audience, Stream};
+
+/// Seal each Secret in a stream, and pass the rest through
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tenantseal seal -f secret.yaml -w sealed.yaml
+  kustomize build overlays/prod | tenantseal seal > prod.yaml")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+    /// Give the one Secret in the input this name
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    force: ForceFlag,
+    #[command(flatten)]
+    flags: SealFlags,
+}
+
+pub fn run(Args { input, name, force, flags }: Args) -> anyhow::Result<()> {
+    flags.check()?;
+    let streams = input.read()?;
+    let secrets = secrets_in(&streams, name.as_deref())?;
+    if secrets.is_empty() {
+        note("warning: the input holds no Secret");
+    } else if flags.hashed_name && streams.iter().flat_map(Stream::objects).count() > secrets.len()
+    {
+        note(
+            "warning: --hashed-name does not change references to a Secret in the other objects; \
+             the Kustomize component does",
+        );
+    }
+    let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Usual);
+    let text = seal_streams(&streams, secrets, &flags, &mut finder)?;
+    force.write(&flags.output, &text, Audience::Anyone)
+}

@@ -1,0 +1,72 @@
+//! `tenantseal set`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+
+use crate::api::Secret;
+use crate::cli::cluster::ClusterFlags;
+use crate::cli::files::editing;
+use crate::cli::files::values::{self, PasswordLength};
+use crate::cli::recipient::merging::Destination;
+use crate::cli::recipient::{Finder, RecipientFlags, Search};
+use crate::cli::terminal::Misuse;
+use crate::manifest::objects::check_item_name;
+
+/// Add or change one item of a sealed file, in place
+///
+/// The value comes from stdin, byte for byte, or from a hidden prompt on a terminal.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tenantseal set db.yaml password
+  tenantseal set db.yaml ca.crt --from-file ca.crt
+  tenantseal set db.yaml password --generate")]
+pub struct Args {
+    /// The file that holds the SealedSecret
+    file: PathBuf,
+    /// The item's name
+    item: String,
+    /// Caught here so that the refusal does not repeat it.
+    #[arg(hide = true)]
+    value: Vec<String>,
+    /// Take the value from this file
+    #[arg(long, value_name = "FILE")]
+    from_file: Option<PathBuf>,
+    /// Make a random password, which is never shown [default length: 32]
+    #[arg(long, value_name = "LENGTH", conflicts_with = "from_file")]
+    generate: Option<Option<PasswordLength>>,
+    /// Accept an empty value
+    #[arg(long)]
+    allow_empty_data: bool,
+    /// Which SealedSecret, if the file holds several
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    recipient: RecipientFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    if !args.value.is_empty() || args.item.contains('=') {
+        let advice =
+            "a value is never an argument: type it at the prompt, pipe it in, or pass --from-file";
+        bail!(Misuse(advice.into()));
+    }
+    check_item_name(&args.item).map_err(Misuse)?;
+    let stream = editing::read_file(&args.file)?;
+    let object = editing::select(&stream, args.name.as_deref(), args.cluster.namespace.as_deref())?;
+    let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
+    let destination = Destination::new(&object, &mut finder)?;
+    let plaintext = match args.generate {
+        Some(length) => values::password(length.unwrap_or_default())?,
+        None => values::read(args.from_file.as_deref(), &format!("the value of {}", args.item))?,
+    };
+    if !args.allow_empty_data {
+        values::require_content(&plaintext)?;
+    }
+    let secret = Secret { data: [(args.item, plaintext)].into(), ..Secret::default() };
+    let mut value = object.value();
+    destination.merge(secret, &mut value).with_context(|| object.place(&[]))?;
+    Ok(stream.source.save(&stream.edited([(object, value)])?)?)
+}

@@ -1,0 +1,109 @@
+//! `tenantseal status`
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::api::{ControllerId, SealedSecret, UNLABELLED_CLAIM, condition};
+use crate::cli::cluster::claims;
+use crate::cli::cluster::installed::{Installed, InstanceFlags, Site, sealed_secrets};
+use crate::cli::cluster::key_usage;
+use crate::cli::cluster::objects::is_forbidden;
+use crate::cli::terminal::note;
+use crate::cli::terminal::{OutputFlag, short_key, table};
+
+/// Show each SealedSecret of an instance, in all of its namespaces
+///
+/// Exits with 1 if one is not synced, or if a namespace cannot be read.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tenantseal status -n red-system")]
+pub struct Status {
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    target: InstanceFlags,
+}
+
+#[derive(Serialize)]
+struct Row {
+    namespace: String,
+    name: String,
+    synced: bool,
+    reason: String,
+    message: String,
+    keys: Vec<String>,
+}
+
+impl Status {
+    pub async fn run(self) -> Result<()> {
+        let site = self.target.connect().await?;
+        let (id, home) = site.locate().await?.with_context(|| site.nothing_here())?;
+        let (mut objects, mut unread) = (Vec::new(), 0);
+        match Installed::load(&site.client, &id, &home).await {
+            Ok(installed) if installed.knows_its_namespaces() => {
+                for scope in installed.scopes() {
+                    match sealed_secrets(&site.client, scope).await {
+                        Ok(found) => objects
+                            .extend(found.into_iter().filter(|sealed| installed.serves(sealed))),
+                        Err(error) => {
+                            note(format_args!("warning: {error:#}"));
+                            unread += 1;
+                        }
+                    }
+                }
+            }
+            Err(error) if !is_forbidden(&error) => return Err(error),
+            _ => {
+                note(format_args!(
+                    "Only {} is shown: no list of namespaces could be read in {home}.",
+                    site.namespace
+                ));
+                objects = served_here(&site, &id).await?;
+            }
+        }
+        let rows = objects.iter().map(Row::of).collect_vec();
+        self.output.print(&rows, || {
+            table(
+                ["NAMESPACE", "NAME", "SYNCED", "REASON", "KEYS", "MESSAGE"],
+                rows.iter().map(Row::cells),
+            )
+        })?;
+        let failing = rows.iter().filter(|row| !row.synced).count();
+        ensure!(failing == 0, "not synced: {failing} of {}", rows.len());
+        ensure!(unread == 0, "namespaces that could not be read: {unread}");
+        Ok(())
+    }
+}
+
+async fn served_here(site: &Site, id: &ControllerId) -> Result<Vec<SealedSecret>> {
+    let claim = claims::config_map(&site.client, &site.namespace, UNLABELLED_CLAIM).await?;
+    let claimant = claim.as_ref().and_then(claims::claimant);
+    let mut objects = sealed_secrets(&site.client, Some(&site.namespace)).await?;
+    objects.retain(|sealed| sealed.controller_id().or(claimant) == Some(id.as_str()));
+    Ok(objects)
+}
+
+impl Row {
+    fn of(sealed: &SealedSecret) -> Self {
+        let synced = sealed.current_status().and_then(|status| status.condition(condition::SYNCED));
+        let (reason, message) = match synced {
+            Some(synced) => (synced.reason.as_str(), synced.message.as_str()),
+            None => ("Pending", "no controller has reported on this generation"),
+        };
+        Self {
+            namespace: sealed.namespace().to_owned(),
+            name: sealed.name().to_owned(),
+            synced: synced.is_some_and(|synced| synced.is_true()),
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            keys: key_usage::reported_keys(sealed),
+        }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let (synced, message) =
+            if self.synced { ("True", "") } else { ("False", self.message.as_str()) };
+        let keys = self.keys.iter().map(|key| short_key(key)).join(",");
+        [&self.namespace, &self.name, synced, &self.reason, &keys, message].map(str::to_owned)
+    }
+}

@@ -1,0 +1,201 @@
+//! `tenantseal wait`
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use futures::StreamExt;
+use kube::Api;
+use serde::Serialize;
+
+use crate::api::{Namespace, Reason, SealedSecret, condition, is_object_name};
+use crate::cli::cluster::{ClusterFlags, block_on};
+use crate::cli::files::streams::{InputFlags, placed};
+use crate::cli::files::survey::{self, File};
+use crate::cli::terminal::{OutputFlag, table};
+use crate::duration;
+use crate::sealing::items_digest;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const REQUESTS_AT_ONCE: usize = 8;
+
+/// Wait until the cluster has unsealed each SealedSecret, as it is in these files
+///
+/// An older version in the cluster never counts, so this may start before the files are applied.
+/// It fails at once, with the reason, when the controller reports something that a person must fix.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kubectl apply -f secrets/ && tenantseal wait -f secrets/ --timeout 1m")]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+    /// How long to wait for all of them
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
+    timeout: Duration,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Pending,
+    Synced,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Progress {
+    state: State,
+    reason: String,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct Row {
+    namespace: Namespace,
+    name: String,
+    #[serde(flatten)]
+    progress: Progress,
+    #[serde(skip)]
+    wanted: SealedSecret,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut rows = read(&args)?;
+    block_on(async {
+        let client = args.cluster.connect().await?.client;
+        // Rows that are still pending tell of a timeout.
+        let _ = tokio::time::timeout(args.timeout, follow(&client, &mut rows)).await;
+        Ok(())
+    })?;
+    args.output.print(&rows, || {
+        table(["NAMESPACE", "NAME", "STATE", "REASON", "MESSAGE"], rows.iter().map(Row::cells))
+    })?;
+    let first = |state| rows.iter().find(|row| row.progress.state == state);
+    match (first(State::Failed), first(State::Pending)) {
+        (Some(row), _) => bail!("{row}"),
+        (_, Some(row)) => {
+            bail!("timed out after {}: {row}", humantime::format_duration(args.timeout))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn read(Args { input, cluster, .. }: &Args) -> anyhow::Result<Vec<Row>> {
+    input.prompt();
+    let mut rows = Vec::new();
+    for file in survey::read(&input.paths, &["SealedSecret"])? {
+        let stream = match file {
+            File::Manifests(stream) => stream,
+            File::Broken(error) => bail!(error),
+            File::ChartTemplate(..) | File::Foreign(..) => continue,
+        };
+        for object in stream.objects().filter(|object| object.is_sealed_secret()) {
+            let wanted = placed(&object, cluster)?;
+            let namespace = wanted.metadata.namespace.clone();
+            let namespace = namespace.map_or_else(|| cluster.default_namespace(), Ok)?;
+            let namespace = namespace.parse().context(object.place(&["metadata", "namespace"]))?;
+            let name = wanted.name().to_owned();
+            ensure!(is_object_name(&name), object.error(&["metadata", "name"], "no valid name"));
+            let progress = Progress::new(State::Pending, "NoAnswer", "the cluster did not answer");
+            rows.push(Row { namespace, name, progress, wanted });
+        }
+    }
+    ensure!(!rows.is_empty(), "the input is empty, or holds no SealedSecret");
+    Ok(rows)
+}
+
+/// Polls, so that `get` is the only right it needs. Returns when all are synced or one has failed.
+async fn follow(client: &kube::Client, rows: &mut [Row]) {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let pending = rows.iter_mut().filter(|row| row.progress.state == State::Pending);
+        let look = async |row: &mut Row| row.progress = row.look(client).await;
+        futures::stream::iter(pending).for_each_concurrent(REQUESTS_AT_ONCE, look).await;
+        let has = |state| rows.iter().any(|row| row.progress.state == state);
+        if has(State::Failed) || !has(State::Pending) {
+            return;
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+    }
+}
+
+impl Row {
+    async fn look(&self, client: &kube::Client) -> Progress {
+        let api = Api::<SealedSecret>::namespaced(client.clone(), self.namespace.as_str());
+        match api.get(&self.name).await {
+            Ok(live) => Progress::of(&self.wanted, &live),
+            Err(kube::Error::Api(status)) => match status.code {
+                404 => Progress::new(State::Pending, "NotFound", "it is not in the cluster"),
+                401 | 403 => Progress::new(State::Failed, &status.reason, &status.message),
+                _ => Progress::new(State::Pending, "NoAnswer", &status.message),
+            },
+            Err(error) => Progress::new(State::Pending, "NoAnswer", &error.to_string()),
+        }
+    }
+
+    fn cells(&self) -> [String; 5] {
+        let Progress { state, reason, message } = &self.progress;
+        let (state, message) = match state {
+            State::Pending => ("pending", message.as_str()),
+            State::Synced => ("synced", ""),
+            State::Failed => ("failed", message.as_str()),
+        };
+        [self.namespace.as_str(), &self.name, state, reason, message].map(str::to_owned)
+    }
+}
+
+impl std::fmt::Display for Row {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Progress { reason, message, .. } = &self.progress;
+        write!(f, "{}/{}: {reason}: {message}", self.namespace, self.name)
+    }
+}
+
+impl Progress {
+    fn new(state: State, reason: &str, message: &str) -> Self {
+        Self { state, reason: reason.into(), message: message.into() }
+    }
+
+    fn of(wanted: &SealedSecret, live: &SealedSecret) -> Self {
+        if live.metadata.deletion_timestamp.is_some() {
+            return Self::new(State::Pending, "Terminating", "it is being deleted");
+        }
+        if !is_applied(wanted, live) {
+            return Self::new(State::Pending, "NotApplied", "the cluster has another version");
+        }
+        let status = live.current_status();
+        let Some(synced) = status.and_then(|status| status.condition(condition::SYNCED)) else {
+            let message = "no controller has reported on this generation";
+            return Self::new(State::Pending, "NotObserved", message);
+        };
+        let needs_person = match live.controller_id() {
+            // Bitnami's controller may write Synced=False on our objects, which ours then repairs.
+            Some(_) => live.status.condition(condition::STALLED).is_some_and(|c| c.is_true()),
+            None => synced.reason != Reason::ApiError.to_string(),
+        };
+        let state = match (synced.is_true(), needs_person) {
+            (true, _) => State::Synced,
+            (false, true) => State::Failed,
+            (false, false) => State::Pending,
+        };
+        Self::new(state, &synced.reason, &synced.message)
+    }
+}
+
+/// Whether `live` is the file's version. Whoever applied it may have added labels and annotations.
+fn is_applied(wanted: &SealedSecret, live: &SealedSecret) -> bool {
+    let (ours, theirs) = (&wanted.spec.template, &live.spec.template);
+    let maps = [
+        (&ours.metadata.labels, &theirs.metadata.labels),
+        (&ours.metadata.annotations, &theirs.metadata.annotations),
+    ];
+    items_digest(wanted) == items_digest(live)
+        && wanted.scope() == live.scope()
+        && (&ours.type_, ours.immutable) == (&theirs.type_, theirs.immutable)
+        && maps.iter().all(|(ours, theirs)| ours.iter().all(|(k, v)| theirs.get(k) == Some(v)))
+}

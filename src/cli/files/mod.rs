@@ -1,0 +1,13 @@
+//! What commands that read or write users' files share.
+
+pub mod clear_text;
+pub mod editing;
+pub mod moves;
+pub mod overwrite;
+pub mod passed_over;
+pub mod private_keys;
+pub mod recovery;
+pub mod streams;
+pub mod suffix;
+pub mod survey;
+pub mod values;

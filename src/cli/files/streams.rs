@@ -1,0 +1,164 @@
+//! What commands read from and write to.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::passed_over;
+use super::survey::{self, File};
+use crate::api::{Scope, SealedSecret, is_object_name};
+use crate::cli::cluster::ClusterFlags;
+use crate::cli::terminal::note;
+use crate::cli::terminal::print;
+use crate::manifest::{self, Audience, Format, Node, Object, Stream, objects};
+
+/// The kind of the Kustomize function that holds ciphertext outside a SealedSecret.
+pub const GENERATOR: &str = "SealedSecretGenerator";
+
+#[derive(Clone, clap::Args)]
+pub struct InputFlags {
+    /// Files, folders, or - for stdin
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., default_value = "-")]
+    pub paths: Vec<PathBuf>,
+}
+
+impl InputFlags {
+    pub fn read(&self) -> anyhow::Result<Vec<Stream>> {
+        self.prompt();
+        Ok(manifest::read(&self.paths)?)
+    }
+
+    /// The files that hold SealedSecrets; at least one does. A folder's other files, such as Helm
+    /// templates, need not parse.
+    pub fn read_sealed(&self) -> anyhow::Result<Vec<Stream>> {
+        let mut streams = self.survey_sealed()?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        streams.retain(|stream| sealed_objects(stream).next().is_some());
+        if streams.is_empty() {
+            bail!("the input is empty, or holds no SealedSecret");
+        }
+        Ok(streams)
+    }
+
+    /// Each file that may hold SealedSecrets, or why it cannot be read. Warns of other ciphertext.
+    pub fn survey_sealed(&self) -> anyhow::Result<Vec<Result<Stream, manifest::Error>>> {
+        self.prompt();
+        let mut files = Vec::new();
+        for file in survey::read(&self.paths, &["SealedSecret"])? {
+            match file {
+                File::ChartTemplate(_, Some(stream)) if is_literal(&stream) => {
+                    files.push(Ok(stream))
+                }
+                File::ChartTemplate(file, _) => passed_over::warn_of_text(&file, "a Helm template"),
+                File::Foreign(file, _) if !self.paths.contains(&file.path) => {
+                    passed_over::warn_of_text(&file, "not valid YAML or JSON");
+                }
+                File::Foreign(_, error) | File::Broken(error) => files.push(Err(error)),
+                File::Manifests(stream) => files.push(Ok(stream)),
+            }
+        }
+        files.iter().flatten().for_each(passed_over::warn_of_objects);
+        Ok(files)
+    }
+
+    pub fn prompt(&self) {
+        if self.paths.iter().any(|path| path == "-") && std::io::stdin().is_terminal() {
+            note("reading YAML or JSON from the terminal; -f names a file");
+        }
+    }
+}
+
+/// Whether Helm leaves the metadata and ciphertext of its SealedSecrets as they are.
+fn is_literal(template: &Stream) -> bool {
+    let mut parts = sealed_objects(template).flat_map(|object| {
+        [object.node.get("metadata"), object.node.at(&["spec", "encryptedData"])]
+    });
+    parts.all(|part| part.is_none_or(|part| !part.value().to_string().contains("{{")))
+}
+
+pub fn sealed_objects(stream: &Stream) -> impl Iterator<Item = Object<'_>> {
+    stream.objects().filter(is_whole_sealed_secret)
+}
+
+/// Not a Kustomize patch that has a directive, leaves all items to its base, or only removes some.
+pub fn is_whole_sealed_secret(object: &Object) -> bool {
+    let has = |path: &[&str]| object.node.at(path).is_some();
+    let only_removes = |items: &Node| {
+        items.entries().next().is_some() && items.entries().all(|(_, value)| value.is_null())
+    };
+    let is_patch = || {
+        has(&["$patch"])
+            || (object.node.at(&["spec", "encryptedData"]).is_none_or(only_removes)
+                && !has(&["spec", "data"])
+                && objects::check_sealed_fields(object).is_ok())
+    };
+    object.is_sealed_secret() && !(is_patch() && object.stream.source.is_file())
+}
+
+/// Refuses a `-n` that contradicts the file.
+pub fn check_namespace(object: &Object, flag: Option<&str>) -> Result<(), manifest::Error> {
+    match (object.namespace(), flag) {
+        (Some(written), Some(flag)) if written != flag => Err(object.error(
+            &["metadata", "namespace"],
+            format_args!("the namespace is {written:?} here, but --namespace says {flag:?}"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The SealedSecret as it would be in a cluster. If its scope needs a namespace and the file names
+/// none, that is `-n`, else the one it was sealed for, else the context's.
+pub fn placed(object: &Object, cluster: &ClusterFlags) -> anyhow::Result<SealedSecret> {
+    check_namespace(object, cluster.namespace.as_deref())?;
+    let mut sealed = objects::sealed_secret(object)?;
+    let scope = sealed.scope().map_err(|e| object.error(&["metadata", "annotations"], e))?;
+    if scope == Scope::Strict && !is_object_name(sealed.name()) {
+        let problem =
+            "it needs the name that it was sealed for: lowercase letters, digits, '-', '.'";
+        bail!(object.error(&["metadata", "name"], problem));
+    }
+    if object.namespace().is_none() {
+        let known = cluster.namespace.clone().or(sealed.spec.template.metadata.namespace.clone());
+        sealed.metadata.namespace = match known {
+            None if scope.binds_namespace() => Some(context_namespace(object, cluster)?),
+            known => known,
+        };
+    }
+    Ok(sealed)
+}
+
+fn context_namespace(object: &Object, cluster: &ClusterFlags) -> anyhow::Result<String> {
+    cluster.default_namespace().with_context(|| no_namespace(object))
+}
+
+pub fn no_namespace(object: &Object) -> manifest::Error {
+    object.error(&["metadata"], "it names no namespace; add one or pass --namespace")
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct OutputFlags {
+    /// Output format [default: by the name of the -w file, else the input's, else yaml]
+    #[arg(short = 'o', long = "output", visible_alias = "format", ignore_case = true)]
+    pub format: Option<Format>,
+    /// Write this file instead of stdout
+    #[arg(short = 'w', long = "write", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+impl OutputFlags {
+    pub fn format(&self, input: &[Stream]) -> Format {
+        let named = self.file.as_deref().and_then(Format::of_file);
+        self.format.or(named).or(input.first().map(|stream| stream.format)).unwrap_or(Format::Yaml)
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.file.as_deref().filter(|path| *path != "-")
+    }
+
+    pub fn write(&self, text: &str, audience: Audience) -> anyhow::Result<()> {
+        match self.path() {
+            Some(path) => Ok(manifest::replace_file(path, text.as_bytes(), audience)?),
+            None => print(text),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Sealing more items into a SealedSecret that exists.
+
+use anyhow::bail;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{Finder, Target};
+use crate::api::{Scope, SealedSecret, Secret, StringMap, annotation};
+use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, put, warn_if_immutable};
+use crate::cli::files::moves;
+use crate::cli::files::streams::placed;
+use crate::cli::terminal::note;
+use crate::crypto::Envelope;
+use crate::manifest::Object;
+use crate::sealing::{MAX_ITEMS, SealError, SealOptions, Sealer};
+
+/// A SealedSecret in a file, with the key to seal more items for it.
+pub struct Destination {
+    pub sealed: SealedSecret,
+    sealer: Sealer,
+}
+
+impl Destination {
+    pub fn new(object: &Object, finder: &mut Finder) -> anyhow::Result<Self> {
+        let sealed = placed(object, finder.cluster())?;
+        if sealed.spec.whole_secret().is_some() {
+            bail!(
+                object.error(
+                    &["spec", "data"],
+                    "the old spec.data form takes no items; seal it again"
+                )
+            );
+        }
+        if object.namespace().is_none() && !sealed.namespace().is_empty() {
+            note(format_args!("the file names no namespace; sealing for {}", sealed.namespace()));
+        }
+        if sealed.spec.template.metadata.name.is_none() && sealed.scope()? == Scope::Strict {
+            note(
+                "warning: sealing with scope strict, since the object names no other; if it is a \
+                 patch, give it the scope annotation of its base first",
+            );
+        }
+        let recipient = finder.recipient(&Target::of(object, &sealed))?;
+        if let Some((label, id)) = sealed.controller_id().zip(recipient.id.as_ref())
+            && label != id.as_str()
+        {
+            bail!(object.error(
+                &["metadata", "labels"],
+                format_args!("it is for controller {label}, not {id}")
+            ));
+        }
+        warn_if_immutable(&sealed);
+        Ok(Self { sealed, sealer: recipient.sealer })
+    }
+
+    /// Adds the Secret's items, labels and annotations to `value`, the object in its file. Name,
+    /// namespace and scope are the file's.
+    pub fn merge(&self, mut secret: Secret, value: &mut Value) -> anyhow::Result<()> {
+        let Self { sealed, sealer } = self;
+        secret.metadata.name = sealed.metadata.name.clone();
+        secret.metadata.namespace = sealed.metadata.namespace.clone();
+        let options = SealOptions { scope: Some(sealed.scope()?), controller_id: None };
+        let mut new = sealer.seal(&secret, &options)?;
+
+        let mut items = sealed.spec.encrypted_data.clone();
+        items.extend(new.spec.encrypted_data.clone());
+        check_size(&items, sealed)?;
+        let replaces_all = items.len() == new.spec.encrypted_data.len();
+        match moves::find(sealed) {
+            Some(_) if replaces_all => record_place(sealed, value)?,
+            Some(moved) => bail!(
+                "its other items were {}, so they would not open together with a new one: undo \
+                 that, or seal them all again",
+                moved.message
+            ),
+            None => {}
+        }
+
+        let template = &mut new.spec.template.metadata;
+        let mut outer = new.metadata.annotations.unwrap_or_default();
+        for annotations in [&mut outer, &mut template.annotations] {
+            Scope::Strict.annotate(annotations);
+        }
+        // The hint lists every key in use. A file without one gets none, to keep the diff small.
+        let key = outer.remove(annotation::SEALED_WITH).unwrap_or_default();
+
+        let hinted: Vec<_> = sealed.sealed_with().collect();
+        if !hinted.is_empty() && !hinted.contains(&key.as_str()) {
+            let kept = hinted.into_iter().filter(|_| !replaces_all);
+            outer.insert(annotation::SEALED_WITH.into(), kept.chain([key.as_str()]).join(","));
+        }
+        put(value, ENCRYPTED_DATA, new.spec.encrypted_data)?;
+        put(value, ANNOTATIONS, outer)?;
+        put(value, &["spec", "template", "metadata", "labels"], template.labels.clone())?;
+        put(value, &["spec", "template", "metadata", "annotations"], template.annotations.clone())
+    }
+}
+
+/// Makes the template say what the items are now sealed for.
+fn record_place(sealed: &SealedSecret, value: &mut Value) -> anyhow::Result<()> {
+    let Some(Value::Object(metadata)) = value.pointer_mut("/spec/template/metadata") else {
+        return Ok(());
+    };
+    let then = &sealed.spec.template.metadata;
+    let mut annotations = then.annotations.clone();
+    sealed.scope()?.annotate(&mut annotations);
+    if annotations != then.annotations {
+        metadata.insert("annotations".into(), json!(annotations));
+    }
+    for (field, now) in [("name", sealed.name()), ("namespace", sealed.namespace())] {
+        if let Some(recorded) = metadata.get_mut(field) {
+            *recorded = now.into();
+        }
+    }
+    Ok(())
+}
+
+fn check_size(items: &StringMap, sealed: &SealedSecret) -> Result<(), SealError> {
+    let envelopes = items.values().filter_map(|text| text.parse::<Envelope>().ok());
+    let count = items.len() + sealed.spec.template.data.len();
+    match envelopes.map(|envelope| envelope.value_bytes()).sum() {
+        _ if count > MAX_ITEMS => Err(SealError::TooManyItems(count)),
+        bytes if bytes > Secret::MAX_BYTES => Err(SealError::TooLarge(bytes)),
+        _ => Ok(()),
+    }
+}

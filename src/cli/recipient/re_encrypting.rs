@@ -1,0 +1,107 @@
+//! Moving the SealedSecrets of a stream to their recipient's newest key.
+
+use anyhow::{Context, bail};
+use indicatif::{ProgressBar, ProgressFinish};
+use serde_json::Value;
+
+use super::{Finder, Target};
+use crate::api::{SealedSecret, StringMap, annotation};
+use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, put};
+use crate::cli::files::streams::{placed, sealed_objects};
+use crate::cli::files::suffix;
+use crate::crypto::PrivateKey;
+use crate::manifest::{Object, Stream};
+use crate::sealing;
+
+/// Each stream's text under the newest key: offline with `keys`, else through the controller.
+pub fn renewed_texts(
+    streams: &[Stream],
+    keys: Option<&[PrivateKey]>,
+    finder: &mut Finder,
+) -> anyhow::Result<Vec<String>> {
+    // It draws only on a terminal.
+    let progress = ProgressBar::new(streams.iter().flat_map(sealed_objects).count() as u64)
+        .with_finish(ProgressFinish::AndClear);
+    let mut texts = Vec::new();
+    for stream in streams {
+        let mut changes = Vec::new();
+        for object in sealed_objects(stream) {
+            let sealed = placed(&object, finder.cluster())?;
+            let value = renew(&object, &sealed, keys, finder)
+                .and_then(|renewed| with_ciphertext_of(&object, &sealed, &renewed));
+            let value = value.with_context(|| object.place(&[]))?;
+            changes.push((object, value));
+            progress.inc(1);
+        }
+        texts.push(stream.edited(changes)?);
+    }
+    Ok(texts)
+}
+
+/// The hint is never taken as proof that the newest key seals an object: after a wrong one,
+/// retiring the old key would lose the value.
+fn renew(
+    object: &Object,
+    sealed: &SealedSecret,
+    keys: Option<&[PrivateKey]>,
+    finder: &mut Finder,
+) -> anyhow::Result<SealedSecret> {
+    let target = Target::of(object, sealed);
+    match keys {
+        Some(keys) => Ok(finder
+            .recipient(&target)?
+            .sealer
+            .reencrypt(sealed, &sealing::open(sealed, keys)?)?),
+        None => finder.rotate(&target, sealed),
+    }
+}
+
+/// Takes nothing else from `renewed`, since Bitnami's controller drops labels and flattens templates.
+fn with_ciphertext_of(
+    object: &Object,
+    old: &SealedSecret,
+    renewed: &SealedSecret,
+) -> anyhow::Result<Value> {
+    let mut value = object.value();
+    let mut items = StringMap::new();
+    for item in old.spec.encrypted_data.keys() {
+        let ciphertext = renewed.spec.encrypted_data.get(item);
+        let ciphertext =
+            ciphertext.with_context(|| format!("the controller's reply lacks item {item}"))?;
+        // Bitnami's controller would hand back the template's result in place of this value.
+        if old.spec.template.data.contains_key(item)
+            && !renewed.spec.template.data.contains_key(item)
+        {
+            bail!("item {item} has both a ciphertext and a template; remove one of them");
+        }
+        items.insert(item.clone(), ciphertext.clone());
+    }
+    if renewed.scope()? != old.scope()? {
+        bail!("the controller's reply has another scope");
+    }
+    let mut changed = items != old.spec.encrypted_data;
+    put(&mut value, ENCRYPTED_DATA, items)?;
+    if let Some(before) = old.spec.whole_secret() {
+        let whole =
+            renewed.spec.whole_secret().context("the controller's reply lacks spec.data")?;
+        changed |= whole != before;
+        put(&mut value, &["spec"], [("data".into(), whole.into())].into())?;
+    }
+    // The values are the same, so the name still stands for them.
+    if old.annotations().contains_key(suffix::MADE_FROM) && !suffix::is_stale(old) {
+        let contents = suffix::contents(&serde_json::from_value(value.clone())?);
+        put(&mut value, ANNOTATIONS, [(suffix::MADE_FROM.into(), contents)].into())?;
+    }
+    let had_hint = old.annotations().contains_key(annotation::SEALED_WITH);
+    match renewed.annotations().get(annotation::SEALED_WITH) {
+        Some(hint) if changed || had_hint => {
+            put(&mut value, ANNOTATIONS, [(annotation::SEALED_WITH.into(), hint.clone())].into())?;
+        }
+        _ => {
+            let annotations =
+                value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+            annotations.map(|annotations| annotations.shift_remove(annotation::SEALED_WITH));
+        }
+    }
+    Ok(value)
+}

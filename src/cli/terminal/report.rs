@@ -1,0 +1,82 @@
+//! Results on stdout, as a table or as JSON.
+
+use std::io::Write;
+
+use anyhow::Context;
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::cli::terminal::printable;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Style {
+    Table,
+    Json,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = None::<&str>)]
+pub struct OutputFlag {
+    /// Form of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Style,
+}
+
+impl OutputFlag {
+    pub fn print(
+        &self,
+        report: &impl Serialize,
+        table: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        match self.output {
+            Style::Json => say(json(report)?),
+            Style::Table => say(table()),
+        }
+    }
+}
+
+/// With JSON's own escapes for the control characters that serde leaves as they are.
+fn json(report: &impl Serialize) -> serde_json::Result<String> {
+    let escaped = |character: char| match character {
+        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    Ok(serde_json::to_string_pretty(report)?.chars().map(escaped).collect())
+}
+
+pub fn print(text: &str) -> anyhow::Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+        .context("cannot write to stdout")
+}
+
+pub fn say(line: impl std::fmt::Display) -> anyhow::Result<()> {
+    print(&printable(&format!("{line}\n")))
+}
+
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let one_line = |cell: String| printable(&cell.replace('\n', " "));
+    let rows = std::iter::once(heading.map(str::to_owned)).chain(rows);
+    let rows: Vec<[String; N]> = rows.map(|row| row.map(one_line)).collect();
+    let mut widths = [0; N];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let pad = |(cell, width): (&String, usize)| {
+        cell.clone() + &" ".repeat(width.saturating_sub(cell.chars().count()))
+    };
+    let line = |row: &[String; N]| row.iter().zip(widths).map(pad).join("  ").trim_end().to_owned();
+    rows.iter().map(line).join("\n")
+}
+
+/// Enough of a fingerprint to tell a tenant's keys apart.
+pub fn short_key(fingerprint: &str) -> String {
+    format!("{fingerprint:.15}")
+}

@@ -1,0 +1,289 @@
+//! All that a controller may do, and why. Roles, `doctor` and the docs are built from this table.
+
+use serde_json::{Value, json};
+
+use super::definition::Instance;
+use crate::api::{KeyringAccess, Namespace, UNLABELLED_CLAIM};
+
+/// A namespace's part in an instance. Each has a Role of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Home,
+    Keyring,
+    Watched,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Name {
+    Any,
+    Instance,
+    UnlabelledClaim,
+    NamespaceList,
+    Keyring,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum When {
+    Always,
+    Managing,
+    Importing,
+    ClaimingUnlabelled,
+    Listed,
+}
+
+pub(super) struct Row {
+    pub places: &'static [Place],
+    pub when: When,
+    pub group: &'static str,
+    pub resource: &'static str,
+    pub name: Name,
+    pub verbs: &'static [&'static str],
+    pub reason: &'static str,
+}
+
+const CORE: &str = "";
+const SEALED: &str = "bitnami.com";
+const COORDINATION: &str = "coordination.k8s.io";
+
+// RBAC cannot limit `create` to a name, so it has rows of its own.
+pub(super) const TABLE: &[Row] = &[
+    Row {
+        places: &[Place::Watched],
+        when: When::Always,
+        group: SEALED,
+        resource: "sealedsecrets",
+        name: Name::Any,
+        verbs: &["list", "watch"],
+        reason: "see what to unseal",
+    },
+    Row {
+        places: &[Place::Watched],
+        when: When::Always,
+        group: SEALED,
+        resource: "sealedsecrets/status",
+        name: Name::Any,
+        verbs: &["update"],
+        reason: "report each outcome",
+    },
+    Row {
+        places: &[Place::Watched],
+        when: When::Always,
+        group: CORE,
+        resource: "secrets",
+        name: Name::Any,
+        verbs: &["get", "list", "watch", "create", "update"],
+        reason: "write Secrets and repair drift",
+    },
+    Row {
+        places: &[Place::Watched],
+        when: When::Always,
+        group: CORE,
+        resource: "secrets",
+        name: Name::Any,
+        verbs: &["delete"],
+        reason: "replace an immutable Secret when asked; OpenShift also demands it to add an owner",
+    },
+    Row {
+        places: &[Place::Watched],
+        when: When::Always,
+        group: CORE,
+        resource: "events",
+        name: Name::Any,
+        verbs: &["create"],
+        reason: "record events",
+    },
+    Row {
+        places: &[Place::Home, Place::Watched],
+        when: When::Always,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::Any,
+        verbs: &["create"],
+        reason: "publish the certificate and make claims",
+    },
+    Row {
+        places: &[Place::Home, Place::Watched],
+        when: When::Always,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::Instance,
+        verbs: &["list", "watch", "update"],
+        reason: "keep the published certificate current",
+    },
+    Row {
+        places: &[Place::Watched],
+        when: When::ClaimingUnlabelled,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::UnlabelledClaim,
+        verbs: &["list", "watch", "update"],
+        reason: "hold the claim on unlabelled SealedSecrets",
+    },
+    Row {
+        places: &[Place::Home],
+        when: When::Listed,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::NamespaceList,
+        verbs: &["list", "watch"],
+        reason: "follow the list of namespaces",
+    },
+    Row {
+        places: &[Place::Home],
+        when: When::Always,
+        group: COORDINATION,
+        resource: "leases",
+        name: Name::Any,
+        verbs: &["create"],
+        reason: "start the leader election",
+    },
+    Row {
+        places: &[Place::Home],
+        when: When::Always,
+        group: COORDINATION,
+        resource: "leases",
+        name: Name::Instance,
+        verbs: &["get", "update"],
+        reason: "take, renew and release leadership",
+    },
+    Row {
+        places: &[Place::Home],
+        when: When::Importing,
+        group: CORE,
+        resource: "secrets",
+        name: Name::Any,
+        verbs: &["list", "watch"],
+        reason: "find the key Secrets of Bitnami's controller",
+    },
+    Row {
+        places: &[Place::Keyring],
+        when: When::Always,
+        group: CORE,
+        resource: "secrets",
+        name: Name::Keyring,
+        verbs: &["list", "watch"],
+        reason: "follow the keyring",
+    },
+    Row {
+        places: &[Place::Keyring],
+        when: When::Managing,
+        group: CORE,
+        resource: "secrets",
+        name: Name::Keyring,
+        verbs: &["update"],
+        reason: "add keys",
+    },
+    Row {
+        places: &[Place::Keyring],
+        when: When::Managing,
+        group: CORE,
+        resource: "secrets",
+        name: Name::Any,
+        verbs: &["create"],
+        reason: "start the keyring, and put it back if it is deleted",
+    },
+];
+
+/// One verb that an instance needs in some namespace.
+pub struct Right {
+    pub verb: &'static str,
+    pub group: &'static str,
+    pub resource: &'static str,
+    pub name: Option<String>,
+    pub reason: &'static str,
+}
+
+impl Instance {
+    /// Each namespace in which the instance needs a Role.
+    pub fn places(&self) -> impl Iterator<Item = (Place, &Namespace)> {
+        let watched = self.watched.iter().map(|namespace| (Place::Watched, namespace));
+        [(Place::Home, &self.home), (Place::Keyring, &self.keyring.namespace)]
+            .into_iter()
+            .chain(watched)
+    }
+
+    pub fn rights(&self, place: Place) -> impl Iterator<Item = Right> {
+        self.rows(place).flat_map(move |row| {
+            row.verbs.iter().map(move |verb| Right {
+                verb,
+                group: row.group,
+                resource: row.resource,
+                name: self.resource_name(row.name),
+                reason: row.reason,
+            })
+        })
+    }
+
+    /// The Role for `place` in `namespace`, and its RoleBinding.
+    pub fn grant(&self, place: Place, namespace: &Namespace) -> [Value; 2] {
+        let suffix = match place {
+            Place::Home => "home",
+            Place::Keyring => "keyring",
+            Place::Watched => "unseal",
+        };
+        // With home in the name, two instances that share an id never overwrite each other's.
+        let name = format!("{}.{}.{suffix}", self.name(), self.home);
+        let rule = |row: &Row| match self.resource_name(row.name) {
+            None => {
+                json!({"apiGroups": [row.group], "resources": [row.resource], "verbs": row.verbs})
+            }
+            Some(name) => json!({
+                "apiGroups": [row.group],
+                "resources": [row.resource],
+                "resourceNames": [name],
+                "verbs": row.verbs,
+            }),
+        };
+        let role = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "Role",
+            "metadata": self.metadata(namespace, &name),
+            "rules": self.rows(place).map(rule).collect::<Vec<_>>(),
+        });
+        let binding = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "RoleBinding",
+            "metadata": self.metadata(namespace, &name),
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": self.name(), "namespace": self.home}],
+        });
+        [role, binding]
+    }
+
+    pub fn service_account(&self) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": self.metadata(&self.home, &self.name()),
+        })
+    }
+
+    /// The ServiceAccount, and every Role and RoleBinding.
+    pub fn rbac(&self) -> Vec<Value> {
+        let grants = self.places().flat_map(|(place, namespace)| self.grant(place, namespace));
+        std::iter::once(self.service_account()).chain(grants).collect()
+    }
+
+    fn rows(&self, place: Place) -> impl Iterator<Item = &'static Row> {
+        TABLE.iter().filter(move |row| {
+            row.places.contains(&place)
+                && match row.when {
+                    When::Always => true,
+                    When::Managing => self.access == KeyringAccess::Manage,
+                    When::Importing => self.imports_keys,
+                    When::ClaimingUnlabelled => self.claims_unlabelled,
+                    When::Listed => self.list.is_some(),
+                }
+        })
+    }
+
+    fn resource_name(&self, name: Name) -> Option<String> {
+        match name {
+            Name::Any => None,
+            Name::Instance => Some(self.name()),
+            Name::UnlabelledClaim => Some(UNLABELLED_CLAIM.to_owned()),
+            Name::NamespaceList => self.list.clone(),
+            Name::Keyring => Some(self.keyring.name.clone()),
+        }
+    }
+}
