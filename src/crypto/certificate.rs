@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::rsa::{OAEP_SHA256_MGF1SHA256, OaepPublicEncryptingKey, PublicEncryptingKey};
 use jiff::Timestamp;
-use x509_cert::der::{Decode, Encode};
+use x509_cert::der::{AnyRef, Decode, Encode, Reader, SliceReader, Tag, Tagged};
 
 use super::{Fingerprint, KeyError, PrivateKey};
 
@@ -30,20 +30,15 @@ impl Certificate {
     }
 
     fn from_der(der: &[u8]) -> Result<Self, KeyError> {
-        let damaged = |_| KeyError::DamagedCertificate;
-        let parsed = x509_cert::Certificate::from_der(der).map_err(damaged)?;
-        let signed = parsed.tbs_certificate();
-        let key = signed.subject_public_key_info().to_der().map_err(damaged)?;
+        let (key, [not_before, not_after]) =
+            key_and_validity(der).ok_or(KeyError::DamagedCertificate)?;
         let key = PublicEncryptingKey::from_der(&key).map_err(|_| KeyError::Unsupported)?;
-        let instant = |time: x509_cert::time::Time| {
-            Timestamp::try_from(time.to_system_time()).unwrap_or(Timestamp::MAX)
-        };
         Ok(Self(Arc::new(Inner {
             pem: pem::encode_config(&pem::Pem::new("CERTIFICATE", der), super::PEM_STYLE),
             fingerprint: Fingerprint::of(&key)?,
             key,
-            not_before: instant(signed.validity().not_before),
-            not_after: instant(signed.validity().not_after),
+            not_before,
+            not_after,
         })))
     }
 
@@ -93,6 +88,40 @@ impl Certificate {
             .ok()?;
         Some(wrapped)
     }
+}
+
+/// Reads only what sealing needs. Go's parser takes certificates that a strict one refuses for their
+/// other fields, such as a long serial number, and so do Bitnami's tools.
+fn key_and_validity(der: &[u8]) -> Option<(Vec<u8>, [Timestamp; 2])> {
+    let fields = members(*members(AnyRef::from_der(der).ok()?)?.first()?)?;
+    let has_version = fields.first()?.tag().is_context_specific();
+    let [_serial, _algorithm, _issuer, validity, _subject, key] =
+        fields.get(usize::from(has_version)..)?.first_chunk()?;
+    let [start, end] = members(*validity)?.try_into().ok()?;
+    Some((key.to_der().ok()?, [instant(start)?, instant(end)?]))
+}
+
+fn members(sequence: AnyRef) -> Option<Vec<AnyRef>> {
+    sequence.tag().assert_eq(Tag::Sequence).ok()?;
+    let (mut reader, mut members) = (SliceReader::new(sequence.value()).ok()?, Vec::new());
+    while !reader.is_finished() {
+        members.push(reader.decode().ok()?);
+    }
+    Some(members)
+}
+
+fn instant(time: AnyRef) -> Option<Timestamp> {
+    let text = str::from_utf8(time.value()).ok()?;
+    let century = match time.tag() {
+        Tag::UtcTime if text < "50" => "20",
+        Tag::UtcTime => "19",
+        Tag::GeneralizedTime => "",
+        _ => return None,
+    };
+    let whole = format!("{century}{text}");
+    let (date, clock) = whole.split_at_checked("YYYYMMDD".len())?;
+    // The last day of 9999 stands for no end, and is past the latest `Timestamp`.
+    format!("{date}T{clock}").parse().ok().or(date.starts_with("999912").then_some(Timestamp::MAX))
 }
 
 impl PartialEq for Certificate {
