@@ -92,7 +92,8 @@ impl Unsealer {
     /// rendered.
     pub fn unseal(&self, sealed_secret: &str) -> Result<BTreeMap<String, Plaintext>, Error> {
         let stream = parse(sealed_secret)?;
-        let sealed = objects::sealed_secret(&only(&stream, "SealedSecret")?).map_err(error)?;
+        let (sealed, _flaws) =
+            objects::served_sealed_secret(&only(&stream, "SealedSecret")?).map_err(error)?;
         let items = sealing::unseal(&sealed, &self.keys).map_err(error)?.data;
         Ok(items.into_iter().map(|(item, value)| (item, Plaintext(value))).collect())
     }

@@ -113,6 +113,11 @@ impl Running {
         self.process.signal(signal);
     }
 
+    /// Does nothing if it has ended.
+    pub fn kill(&self) {
+        self.process.child().kill().unwrap();
+    }
+
     /// What it has written so far.
     pub fn stderr(&self) -> String {
         read_text(&self.stem.with_extension("stderr"))

@@ -5,7 +5,7 @@ metadata:
   namespace: red-dev
   annotations:
     config.kubernetes.io/function: |
-      exec: {path: tenantseal, args: [krm]}
+      exec: {path: tenantseal}
 scope: namespace-wide
 files:
 - password=password.sealed

@@ -6,31 +6,52 @@ mod files;
 mod recipient;
 mod terminal;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::bail;
 use clap::{Args, FromArgMatches, Subcommand};
 use commands::kubeseal::flags::{self, Flags};
-use commands::{Command, kubeseal};
+use commands::{Command, krm, kubeseal};
+use terminal::Misuse;
 
 const ABOUT: &str =
     "Seal Kubernetes Secrets for git, and run their controller without being a cluster admin";
 const EXAMPLES: &str = "Examples:
   tenantseal create generic db --generate password -w db.yaml
-  tenantseal seal -f secret.yaml -w sealed.yaml
-  tenantseal --cert cert.pem -o yaml < secret.yaml
+  tenantseal seal secret.yaml -w sealed.yaml
+  tenantseal --cert cert.pem -o yaml < secret.yaml";
+const KUBESEAL_HELP: &str = "help-kubeseal";
+const LAYOUT: &str = "\
+{about}
 
-With no command, each flag is also read from SEALED_SECRETS_<FLAG>, and kubeseal's logging flags are
-accepted and ignored.";
+{usage-heading} tenantseal COMMAND [FLAGS]
+
+Commands:
+{subcommands}{after-help}
+
+`tenantseal COMMAND --help` explains one command. With no command it takes kubeseal's flags, such
+as --cert, --raw and --fetch-cert; `tenantseal --help-kubeseal` lists them.
+";
 
 /// The commands, and beside them kubeseal's flags.
 pub fn command() -> clap::Command {
-    let root = flags::with_go_syntax(Flags::augment_args(clap::Command::new("tenantseal")));
-    Command::augment_subcommands(root)
+    let help = clap::Arg::new(KUBESEAL_HELP).long(KUBESEAL_HELP).action(clap::ArgAction::Count);
+    Command::augment_subcommands(as_kubeseal())
+        .arg(help.hide(true))
         .args_conflicts_with_subcommands(true)
         .about(ABOUT)
+        .help_template(LAYOUT)
         .after_help(EXAMPLES)
+}
+
+fn as_kubeseal() -> clap::Command {
+    flags::with_go_syntax(Flags::augment_args(clap::Command::new("tenantseal"))).after_help(
+        "Each flag is also read from SEALED_SECRETS_<FLAG>, and kubeseal's logging flags are \
+         accepted and ignored. A plain argument stands for -f.",
+    )
 }
 
 /// Runs the `tenantseal` command with the arguments of this process.
@@ -38,18 +59,36 @@ pub fn main() -> ExitCode {
     terminal::exit_code(run(std::env::args_os().collect()))
 }
 
-fn run(arguments: Vec<OsString>) -> anyhow::Result<()> {
-    let matches = match arguments.get(1).map(|first| first.as_encoded_bytes()) {
-        None if std::io::stdin().is_terminal() => {
-            command().arg_required_else_help(true).get_matches_from(arguments)
-        }
-        None | Some([] | [b'-', ..]) => flags::matches(command(), arguments),
-        Some(_) => command().get_matches_from(arguments),
-    };
-    match matches.subcommand() {
-        Some(_) => Command::from_arg_matches(&matches)?.run(command),
-        None => kubeseal::run(Flags::read(&matches)?),
+fn run(mut arguments: Vec<OsString>) -> anyhow::Result<()> {
+    // As kubectl spells it.
+    if matches!(&arguments[..], [_, first, second, ..] if first == "create" && second == "secret") {
+        arguments.remove(2);
     }
+    let matches = match arguments.get(1) {
+        None if std::io::stdin().is_terminal() => {
+            command().arg_required_else_help(true).try_get_matches_from(arguments)
+        }
+        Some(first) if is_command(first) => command().try_get_matches_from(arguments),
+        _ => flags::matches(command(), arguments),
+    }?;
+    if matches.subcommand().is_some() {
+        return Command::from_arg_matches(&matches)?.run(command);
+    }
+    if matches.get_count(KUBESEAL_HELP) > 0 {
+        return Ok(as_kubeseal().print_long_help()?);
+    }
+    let flags = Flags::read(&matches)?;
+    let word = flags.paths.first().filter(|path| !path.is_file()).and_then(|path| path.to_str());
+    if let Some(name) = word.filter(|word| Command::has_subcommand(word)) {
+        bail!(Misuse(format!("the command comes before its flags: tenantseal {name} [FLAGS]")));
+    }
+    kubeseal::run(flags, krm::answer_if_asked)
+}
+
+/// Whether the first argument is meant as a command, and not as one of kubeseal's flags or a file.
+fn is_command(first: &OsStr) -> bool {
+    first.to_str().is_some_and(|word| word == "help" || Command::has_subcommand(word))
+        || !(matches!(first.as_encoded_bytes(), [] | [b'-', ..]) || Path::new(first).is_file())
 }
 
 #[cfg(test)]

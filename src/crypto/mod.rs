@@ -3,6 +3,7 @@
 mod certificate;
 mod envelope;
 mod fingerprint;
+mod foreign;
 mod private_key;
 mod recipient;
 mod rsa_envelope;
@@ -12,6 +13,7 @@ pub mod test_keys;
 pub use certificate::Certificate;
 pub use envelope::{Envelope, EnvelopeError, unfolded};
 pub use fingerprint::Fingerprint;
+pub use foreign::ForeignCiphertext;
 pub use private_key::{KeySize, PrivateKey};
 pub use recipient::Recipient;
 

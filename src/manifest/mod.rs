@@ -4,7 +4,6 @@
 //! wording of errors. No error holds a value from the input.
 
 mod edit;
-mod files;
 mod json;
 mod node;
 pub mod objects;
@@ -17,11 +16,11 @@ mod tests;
 mod write;
 
 use std::fmt;
+use std::path::Path;
 
-pub use files::{Audience, list_files, replace_file, walk};
 pub use node::Node;
 pub use source::{Source, read_bytes};
-pub use stream::{Document, Format, Object, Stream, read};
+pub use stream::{Document, Format, Object, Stream};
 pub use write::{Writer, to_yaml};
 
 /// Limits on one file. What an alias repeats counts each time.
@@ -43,20 +42,29 @@ impl Place {
         Self { file: name.to_string(), document: None, line: None }
     }
 
+    pub fn of_path(path: &Path) -> Self {
+        Self::file(path.display())
+    }
+
     pub fn error(self, problem: impl fmt::Display) -> Error {
-        Error { place: self, problem: problem.to_string() }
+        Error { place: self, problem: one_line(&problem.to_string()) }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
+        f.write_str(&one_line(&self.file))?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))?;
         self.document.map_or(Ok(()), |number| write!(f, " (document {number})"))
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+/// So that a name with a line end in it cannot pass for a message of its own.
+fn one_line(text: &str) -> String {
+    text.replace('\n', "\\n")
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}: {problem}")]
 pub struct Error {
     pub place: Place,

@@ -2,9 +2,12 @@
 
 use data_encoding::BASE64_MIME_PERMISSIVE;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Error, Node, Object};
-use crate::api::{Plaintext, SealedSecret, Secret, StringMap, is_item_name};
+use crate::api::{Plaintext, SealedSecret, Secret, Status, StringMap, is_item_name};
+use crate::crypto::ForeignCiphertext;
 
 /// Where a SealedSecret has metadata: its own, and that of its Secret.
 pub const SEALED_METADATA: [&[&str]; 2] = [&["metadata"], &["spec", "template", "metadata"]];
@@ -38,8 +41,15 @@ const METADATA_FIELDS: &[&str] = &[
 
 /// The Secret with `stringData` folded in, and without what the API server sets.
 pub fn secret(object: &Object) -> Result<Secret, Error> {
+    check_decrypted(object)?;
     check_fields(object, &[], SECRET_FIELDS)?;
     check_fields(object, &["metadata"], METADATA_FIELDS)?;
+    served_secret(object)
+}
+
+/// As [`secret`], but like the API server it drops unknown fields.
+pub fn served_secret(object: &Object) -> Result<Secret, Error> {
+    check_decrypted(object)?;
     let mut secret = Secret {
         metadata: ObjectMeta {
             name: optional_text(object, &["metadata", "name"])?,
@@ -56,7 +66,10 @@ pub fn secret(object: &Object) -> Result<Secret, Error> {
     };
     for (item, text) in items(object, &["data"])? {
         let bytes = decode_as_go(text).ok_or_else(|| {
-            let problem = format!("item {item:?} is not base64; plain text goes under stringData");
+            let problem = match ForeignCiphertext::of(text.as_bytes()) {
+                Some(found) => format!("item {item:?} is {found}"),
+                None => format!("item {item:?} is not base64; plain text goes under stringData"),
+            };
             object.error(&["data", item], problem)
         })?;
         secret.data.insert(item.into(), bytes.into());
@@ -68,11 +81,46 @@ pub fn secret(object: &Object) -> Result<Secret, Error> {
     Ok(secret)
 }
 
+/// Refuses an object that SOPS has encrypted, in whole or in part.
+pub fn check_decrypted(object: &Object) -> Result<(), Error> {
+    let mac = object.text(&["sops", "mac"]).unwrap_or(object.kind);
+    match ForeignCiphertext::of(mac.as_bytes()) {
+        Some(found) => Err(object.error(&[], format_args!("this object is {found}"))),
+        None => Ok(()),
+    }
+}
+
+/// The SealedSecret, if it has no flaw.
 pub fn sealed_secret(object: &Object) -> Result<SealedSecret, Error> {
     check_sealed_fields(object)?;
-    items(object, &["spec", "encryptedData"])?;
-    items(object, &["spec", "template", "data"])?;
+    let (sealed, flaws) = served_sealed_secret(object)?;
+    flaws.into_iter().next().map_or(Ok(sealed), Err)
+}
+
+/// The SealedSecret as the cluster would keep it, and its flaws: what would be dropped on the way.
+pub fn served_sealed_secret(object: &Object) -> Result<(SealedSecret, Vec<Error>), Error> {
+    let has = |field| object.node.at(&["spec", field]).is_some();
+    // With no ciphertext, the unknown field is most likely where that went.
+    if !has("encryptedData") && !has("data") {
+        check_sealed_fields(object)?;
+    }
+    let mut flaws = sealed_field_flaws(object)?;
     let mut value = object.value();
+    for path in [&["spec", "encryptedData"][..], &["spec", "template", "data"]] {
+        for (name, node) in entries(object, path)? {
+            match item(object, path, name, node) {
+                Err(flaw) if node.is_null() => flaws.push(flaw),
+                other => drop(other?),
+            }
+        }
+        if let Some(Value::Object(items)) = value.pointer_mut(&format!("/{}", path.join("/"))) {
+            items.retain(|_, text| !text.is_null());
+        }
+    }
+    // The API server takes no status with an object.
+    if let Some(status) = value.get_mut("status").filter(|it| Status::deserialize(&**it).is_err()) {
+        *status = Value::Null;
+    }
     for metadata in SEALED_METADATA {
         for field in ["labels", "annotations"] {
             let path = [metadata, &[field]].concat();
@@ -82,37 +130,53 @@ pub fn sealed_secret(object: &Object) -> Result<SealedSecret, Error> {
         }
     }
     // serde's message would quote the field's value.
-    serde_json::from_value(value).map_err(|_| {
+    let sealed = serde_json::from_value(value).map_err(|_| {
         object.error(
             &["spec"],
             "not a valid SealedSecret: spec is missing, or a field has the wrong type",
         )
-    })
+    })?;
+    Ok((sealed, flaws))
 }
 
-/// Refuses a field that a SealedSecret does not have.
+/// Refuses a field that a SealedSecret does not have, or has twice.
 pub fn check_sealed_fields(object: &Object) -> Result<(), Error> {
-    check_fields(object, &[], &["apiVersion", "kind", "metadata", "spec", "status"])?;
+    sealed_field_flaws(object)?.into_iter().next().map_or(Ok(()), Err)
+}
+
+fn sealed_field_flaws(object: &Object) -> Result<Vec<Error>, Error> {
+    const FIELDS: [(&[&str], &[&str]); 5] = [
+        (&[], &["apiVersion", "kind", "metadata", "spec", "status"]),
+        (&["spec"], &["encryptedData", "template", "data"]),
+        (&["spec", "template"], &["metadata", "type", "immutable", "data", "apiVersion", "kind"]),
+        (SEALED_METADATA[0], METADATA_FIELDS),
+        (SEALED_METADATA[1], METADATA_FIELDS),
+    ];
+    check_decrypted(object)?;
     if object.kind != "SealedSecret" {
         return Err(object.error(&["kind"], "kind must be exactly \"SealedSecret\""));
     }
-    check_fields(object, &["spec"], &["encryptedData", "template", "data"])?;
-    check_fields(
-        object,
-        &["spec", "template"],
-        &["metadata", "type", "immutable", "data", "apiVersion", "kind"],
-    )?;
-    SEALED_METADATA.iter().try_for_each(|path| check_fields(object, path, METADATA_FIELDS))
+    let mut flaws = Vec::from_iter(object.document.repeated_key.clone());
+    for (path, known) in FIELDS {
+        flaws.extend(unknown_fields(object, path, known)?);
+    }
+    Ok(flaws)
 }
 
 /// Refuses a field that is not `known`, and suggests the one that was meant.
 pub fn check_fields(object: &Object, path: &[&str], known: &[&str]) -> Result<(), Error> {
-    let Some((field, _)) = entries(object, path)?.find(|(field, _)| !known.contains(field)) else {
-        return Ok(());
+    unknown_fields(object, path, known)?.into_iter().next().map_or(Ok(()), Err)
+}
+
+fn unknown_fields(object: &Object, path: &[&str], known: &[&str]) -> Result<Vec<Error>, Error> {
+    const MAX_NAMED: usize = 10;
+    let unknown = entries(object, path)?.filter(|(field, _)| !known.contains(field));
+    let flaw = |(field, _)| {
+        let hint = suggestion(field, known.iter().copied());
+        let problem = format!("unknown field {}{hint}", shown(field));
+        object.error(&[path, &[field]].concat(), problem)
     };
-    let hint = suggestion(field, known.iter().copied());
-    let problem = format!("unknown field {}{hint}", shown(field));
-    Err(object.error(&[path, &[field]].concat(), problem))
+    Ok(unknown.take(MAX_NAMED).map(flaw).collect())
 }
 
 /// "; did you mean ...?", or nothing if no candidate is close.
@@ -159,19 +223,20 @@ pub fn string_map(object: &Object, path: &[&str]) -> Result<StringMap, Error> {
 }
 
 pub fn items<'a>(object: &Object<'a>, path: &[&str]) -> Result<Vec<(&'a str, &'a str)>, Error> {
-    let read = |(item, node): (&'a str, &'a Node)| {
-        let path = [path, &[item]].concat();
-        check_item_name(item).map_err(|problem| object.error(&path, problem))?;
-        if node.is_null() {
-            let problem = format!(
-                "item {item:?} has no value: write \"\" for an empty one, and put quotes around \
-                 one that is null or starts with # or &"
-            );
-            return Err(object.error(&path, problem));
-        }
-        Ok((item, text(object, &path, node)?))
-    };
-    entries(object, path)?.map(read).collect()
+    entries(object, path)?.map(|(name, node)| Ok((name, item(object, path, name, node)?))).collect()
+}
+
+fn item<'a>(object: &Object, path: &[&str], name: &str, node: &'a Node) -> Result<&'a str, Error> {
+    let path = [path, &[name]].concat();
+    check_item_name(name).map_err(|problem| object.error(&path, problem))?;
+    if node.is_null() {
+        let problem = format!(
+            "item {name:?} has no value: write \"\" for an empty one, and put quotes around one \
+             that is null or starts with # or &"
+        );
+        return Err(object.error(&path, problem));
+    }
+    text(object, &path, node)
 }
 
 fn entries<'a>(
@@ -192,6 +257,10 @@ fn entries<'a>(
 /// Null reads as empty.
 fn text<'a>(object: &Object, path: &[&str], node: &'a Node) -> Result<&'a str, Error> {
     let problem = if node.is_tagged() {
+        // As in Ansible's `!vault |`.
+        if let Some(found) = node.text().and_then(|text| ForeignCiphertext::of(text.as_bytes())) {
+            return Err(object.error(path, format_args!("this value is {found}")));
+        }
         "starts with `!`, which YAML takes for a tag"
     } else if node.is_mapping() || node.is_sequence() {
         "must be text, not a list or mapping"

@@ -82,13 +82,15 @@ impl Reader<'_> {
             anchors: HashMap::new(),
             deepest: 0,
             repeated: None,
+            repeated_in_sealed: None,
         };
         let result = self.read_documents(&mut builder, range);
         self.size = builder.size;
-        result.map_err(|Problem(line, problem)| {
-            Place { document: Some(self.seen.max(1)), ..self.source.place(Some(line)) }
-                .error(problem)
-        })
+        result.map_err(|problem| self.placed(problem))
+    }
+
+    fn placed(&self, Problem(line, problem): Problem) -> Error {
+        Place { document: Some(self.seen.max(1)), ..self.source.place(Some(line)) }.error(problem)
     }
 
     fn read_documents(&mut self, builder: &mut Builder, range: Range<usize>) -> Parsed<()> {
@@ -120,7 +122,14 @@ impl Reader<'_> {
             let root = builder.root()?;
             if !root.is_null() {
                 let span = start..range.end;
-                self.documents.push(Document { number: self.seen, root, span, marked });
+                let repeated_key = builder.repeated_in_sealed.take().map(|it| self.placed(it));
+                self.documents.push(Document {
+                    number: self.seen,
+                    root,
+                    span,
+                    marked,
+                    repeated_key,
+                });
             }
         }
     }
@@ -148,6 +157,8 @@ struct Builder<'a> {
     /// A key given twice. Charts repeat labels and kubectl lets them, so this is held until the
     /// kind of the object around it is known.
     repeated: Option<Problem>,
+    /// The cluster serves such a SealedSecret, so it must stay readable for recovery.
+    repeated_in_sealed: Option<Problem>,
 }
 
 impl<'a> Builder<'a> {
@@ -312,6 +323,9 @@ impl<'a> Builder<'a> {
         let twice = twice.map(|(entry, _)| given_twice(entry, &entries));
         match (kind, twice) {
             (Some(_), Some(problem)) => return Err(problem),
+            (Some("SealedSecret"), None) => {
+                self.repeated_in_sealed = self.repeated_in_sealed.take().or(self.repeated.take());
+            }
             (Some(kind), None) if holds_secrets(kind) => {
                 self.repeated.take().map_or(Ok(()), Err)?
             }

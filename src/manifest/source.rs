@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::{Audience, Error, MAX_BYTES, Place, replace_file};
+use super::{Error, MAX_BYTES, Place};
+use crate::crypto::ForeignCiphertext;
 
 const STDIN: &str = "stdin";
 
@@ -32,6 +33,9 @@ impl Source {
     }
 
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self, Error> {
+        if let Some(found) = ForeignCiphertext::of(bytes) {
+            return Err(Place::file(name).error(format_args!("this is {found}")));
+        }
         let (text, _, malformed) = UTF_8.decode(bytes);
         let is_damage = |c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
         if let Some((before, _)) = text.split_once(is_damage) {
@@ -51,21 +55,8 @@ impl Source {
         Place { line, ..Place::file(&self.name) }
     }
 
-    /// Replaces the file with `text` in the file's own encoding, unless it changed meanwhile.
-    pub fn save(&self, text: &str) -> Result<(), Error> {
-        let Some(path) = self.path.as_ref().filter(|_| self.is_file()) else {
-            return Err(self.place(None).error("only a file can be changed in place"));
-        };
-        // Makes check and replacement one step for other runs of ours, where folders can be locked.
-        let folder = path.canonicalize().ok().and_then(|path| File::open(path.parent()?).ok());
-        let _lock = folder.filter(|folder| folder.lock().is_ok());
-        if read_bytes(path)? != self.encode(&self.text) {
-            return Err(self.place(None).error("the file changed meanwhile; run this again"));
-        }
-        replace_file(path, &self.encode(text), Audience::Anyone)
-    }
-
-    fn encode(&self, text: &str) -> Vec<u8> {
+    /// `text` in this file's encoding.
+    pub fn encode(&self, text: &str) -> Vec<u8> {
         let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
         match self.bom {
             Some(bom) if bom == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),

@@ -1,11 +1,13 @@
 //! Files as documents, and documents as Kubernetes objects.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Error, Node, Place, Source, list_files, parse};
+use super::{Error, Node, Place, Source, parse};
+use crate::crypto::ForeignCiphertext;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "programs", derive(clap::ValueEnum))]
@@ -41,6 +43,8 @@ pub struct Document {
     pub(super) span: Range<usize>,
     /// Whether that text has a `---`.
     pub(super) marked: bool,
+    /// A key that a SealedSecret in it gives twice. As for kubectl, the last one counts.
+    pub repeated_key: Option<Error>,
 }
 
 /// A document, or an item of one that is a list.
@@ -53,24 +57,6 @@ pub struct Object<'a> {
     pub kind: &'a str,
     /// The JSON pointer to this object in its document's value.
     pub pointer: String,
-}
-
-/// Reads files, folders and `-`. Input without a single document is an error.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Stream>, Error> {
-    let files = list_files(paths)?;
-    let streams = files.iter().map(|file| Stream::read(file)).collect::<Result<Vec<_>, _>>()?;
-    if let Some(empty) = streams.iter().find(|stream| {
-        let named = stream.source.path.as_ref().is_none_or(|path| paths.contains(path));
-        named && stream.documents.is_empty()
-    }) {
-        return Err(empty.source.place(None).error("the input is empty"));
-    }
-    match paths.first() {
-        Some(folder) if streams.iter().all(|stream| stream.documents.is_empty()) => {
-            Err(Place::file(folder.display()).error("no YAML or JSON manifest is in this folder"))
-        }
-        _ => Ok(streams),
-    }
 }
 
 impl Stream {
@@ -87,6 +73,26 @@ impl Stream {
     /// Every object, with lists (`List`, `SecretList`, `ResourceList`...) replaced by their items.
     pub fn objects(&self) -> impl Iterator<Item = Object<'_>> {
         self.documents.iter().flat_map(|document| self.objects_in(document))
+    }
+
+    /// As [`Self::objects`], and also the items of a list that has no `kind`, or is a bare array.
+    pub fn loose_objects(&self) -> Vec<Object<'_>> {
+        let mut objects = Vec::new();
+        for object in self.objects() {
+            let (list, step) = match object.node.get("items") {
+                Some(items) => (items, "/items"),
+                None => (object.node, ""),
+            };
+            if object.kind.is_empty() && list.is_sequence() {
+                objects.extend(list.elements().iter().enumerate().map(|(index, node)| {
+                    let pointer = format!("{}{step}/{index}", object.pointer);
+                    Object { node, kind: node.kind().unwrap_or_default(), pointer, ..object }
+                }));
+            } else {
+                objects.push(object);
+            }
+        }
+        objects
     }
 
     pub fn objects_in<'a>(&'a self, document: &'a Document) -> Vec<Object<'a>> {
@@ -132,6 +138,23 @@ impl<'a> Object<'a> {
 
     pub fn is_secret(&self) -> bool {
         self.kind == "Secret" && !self.is_custom()
+    }
+
+    /// Also with no `kind` but with items, which kubeseal takes for a Secret.
+    pub fn may_be_secret(&self) -> bool {
+        let has = |field| self.node.get(field).is_some();
+        self.is_secret() || (self.kind.is_empty() && (has("stringData") || has("data")))
+    }
+
+    /// Whether another tool has encrypted even its `kind`.
+    pub fn is_encrypted(&self) -> bool {
+        ForeignCiphertext::of(self.kind.as_bytes()).is_some()
+    }
+
+    /// Such as `Secret red-dev/db`.
+    pub fn title(&self) -> String {
+        let kind = if self.may_be_secret() { "Secret" } else { self.kind };
+        format!("{kind} {}", self.namespace().into_iter().chain(self.name()).join("/"))
     }
 
     /// Whether its API group has a domain name, as that of every custom resource has.

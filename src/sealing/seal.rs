@@ -10,7 +10,10 @@ use crate::api::{
     SecretTemplate, Spec, StringMap, TemplateMetadata, annotation, is_item_name, is_object_name,
     label,
 };
-use crate::crypto::{Envelope, KeyError, Recipient};
+use crate::crypto::{Envelope, ForeignCiphertext, KeyError, Recipient};
+
+/// Argo CD orders the objects that it applies by this annotation, so the SealedSecret gets it too.
+const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SealError {
@@ -34,6 +37,8 @@ pub enum SealError {
     HoldsCopy { kind: &'static str, name: String },
     #[error("{kind} {name:?} is compressed, as tools keep a copy of the Secret: remove it")]
     Compressed { kind: &'static str, name: String },
+    #[error("{what} is {found}")]
+    Encrypted { what: String, found: ForeignCiphertext },
     #[error(transparent)]
     Name(#[from] NameError),
     #[error(transparent)]
@@ -74,6 +79,7 @@ impl Sealer {
         if value.expose().len() > Secret::MAX_BYTES {
             return Err(SealError::TooLarge(value.expose().len()));
         }
+        check_decrypted(value, || "the value".into())?;
         self.envelope(&checked_label(scope, namespace, name)?, value)
     }
 
@@ -94,6 +100,9 @@ impl Sealer {
             .into_iter()
             .filter(|(name, _)| !annotation::OBJECT_COPIES.contains(&name.as_str()))
             .partition(|(name, _)| is_for_sealed_secret(name));
+        outer.extend(
+            inner.get_key_value(SYNC_WAVE).map(|(name, wave)| (name.clone(), wave.clone())),
+        );
         scope.annotate(&mut outer);
         scope.annotate(&mut inner);
         outer.insert(annotation::SEALED_WITH.to_owned(), self.0.fingerprint().to_string());
@@ -201,6 +210,11 @@ pub fn check_names(
     }
 }
 
+fn check_decrypted(value: &Plaintext, what: impl Fn() -> String) -> Result<(), SealError> {
+    let stranded = ForeignCiphertext::of(value.expose()).filter(ForeignCiphertext::is_stranded);
+    stranded.map_or(Ok(()), |found| Err(SealError::Encrypted { what: what(), found }))
+}
+
 fn check_contents(secret: &Secret) -> Result<(), SealError> {
     if secret.name().is_empty() {
         return Err(SealError::NoName);
@@ -213,6 +227,9 @@ fn check_contents(secret: &Secret) -> Result<(), SealError> {
     }
     if secret.value_bytes() > Secret::MAX_BYTES {
         return Err(SealError::TooLarge(secret.value_bytes()));
+    }
+    for (item, value) in &secret.data {
+        check_decrypted(value, || format!("item {item:?}"))?;
     }
     for (kind, entries) in [("label", secret.labels()), ("annotation", secret.annotations())] {
         let kept = entries.iter().filter(|(name, _)| {

@@ -1,6 +1,6 @@
 //! Finding the controller through a namespace's ConfigMaps, on the real API server.
 
-use tenantseal_e2e::{KeyPair, Scenario, json, namespace_of, text};
+use tenantseal_e2e::{KeyPair, Scenario, Value, documents, json, namespace_of, text};
 
 use crate::support::{ID, MODES, Offline, items, plain};
 
@@ -64,4 +64,76 @@ fn a_pinned_certificate_wins_until_it_is_pinned_again() {
 
     user.cli(&["cert", "--pin"]).succeeds().says("it replaces key");
     assert_eq!(s.cli(&["cert"]).succeeds().stdout, planted.cert_pem);
+}
+
+/// Publishes in home as a controller does, with or without the list of what it serves.
+fn publish_at_home(s: &Scenario, home: &str, id: &str, key: &KeyPair, served: Option<&str>) {
+    let mut data = json!({"cert.pem": key.cert_pem, "home": home});
+    if let Some(served) = served {
+        data["namespaces"] = json!(served);
+    }
+    let metadata =
+        json!({"namespace": home, "name": format!("tenantseal-{id}"), "labels": {ID: id}});
+    s.admin().apply(
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+    );
+}
+
+fn pinned_namespaces(s: &Scenario) -> Vec<Value> {
+    let config = documents(&s.read(".tenantseal.yaml")).remove(0);
+    config["rules"].as_array().unwrap().iter().map(|rule| rule["namespaces"].clone()).collect()
+}
+
+#[test]
+fn pinning_a_home_covers_what_is_served_from_there_and_follows_it() {
+    let s = Scenario::new();
+    let home = s.namespace("home");
+    let user = s.user("view", &[&home]);
+    for (served, key, expected) in [
+        ("a", s.key(), json!([home, "a"])),
+        ("a,b", &s.new_key(), json!([home, "a", "b"])),
+        ("*", s.key(), Value::Null),
+    ] {
+        publish_at_home(&s, &home, "red", key, Some(served));
+        user.cli(&["cert", "--pin", "-n", &home]).succeeds();
+        assert_eq!(pinned_namespaces(&s), [expected]);
+        assert_eq!(s.cli(&["cert", "-n", "a"]).succeeds().stdout, key.cert_pem);
+    }
+}
+
+#[test]
+fn the_deployment_tells_what_is_served_if_the_controller_does_not() {
+    let s = Scenario::new();
+    let red = s.tenant("red", &["dev", "prod"]);
+    publish_at_home(&s, &red.home, &red.id, s.key(), None);
+    let user = s.user("view", &[&red.home]);
+    for flag in ["-n", "--controller-namespace"] {
+        user.cli(&["cert", "--pin", flag, &red.home]).succeeds();
+        assert_eq!(pinned_namespaces(&s), [json!([red.home, red.ns("dev"), red.ns("prod")])]);
+        std::fs::remove_file(s.path(".tenantseal.yaml")).unwrap();
+    }
+    let bare = s.namespace("bare");
+    publish_at_home(&s, &bare, "blue", s.key(), None);
+    s.admin().cli(&["cert", "--pin", "-n", &bare]).succeeds().says("pin each with -n");
+    assert_eq!(pinned_namespaces(&s), [json!([bare])]);
+}
+
+#[test]
+fn the_home_that_is_named_wins_over_the_namespace_and_the_present_pin() {
+    let s = Scenario::new();
+    let (own, home, blue) = (s.namespace("own"), s.namespace("home"), s.new_key());
+    publish(&s, &own, "tenantseal-red", "red", s.key());
+    publish_at_home(&s, &home, "blue", &blue, Some("b"));
+    let user = s.user("view", &[&own, &home]);
+    let cert =
+        |flags: &[&str]| user.cli(&["cert", "--controller-namespace"]).args(flags).succeeds();
+    assert_eq!(cert(&[&home]).stdout, blue.cert_pem);
+    assert_eq!(cert(&[&home, "-n", "kube-system"]).stdout, blue.cert_pem);
+    assert_eq!(cert(&["kube-system"]).says("at home in kube-system").stdout, s.key().cert_pem);
+
+    user.cli(&["cert", "--pin"]).succeeds();
+    cert(&[&home]).says("is not asked, since a certificate is pinned");
+    cert(&[&home, "--pin"]);
+    assert_eq!(s.cli(&["cert", "-n", "b"]).succeeds().stdout, blue.cert_pem);
+    assert_eq!(s.cli(&["cert", "-n", &own]).succeeds().stdout, s.key().cert_pem);
 }

@@ -105,7 +105,8 @@ fn ciphertext_that_is_passed_over_is_named_and_stops_nothing() {
         s.write(&format!("all/{file}"), content);
     }
     let output = s.re_encrypt_all(&s.new_key()).succeeds().says("files re-encrypted: 2");
-    assert_eq!(output.stderr.matches("passed over").count(), elsewhere.len(), "{output:?}");
+    let output = output.says("label.yaml:1 (document 1): this SealedSecret is taken for a");
+    assert_eq!(output.stderr.matches("passed over").count(), elsewhere.len() + 1, "{output:?}");
     for (file, content) in elsewhere {
         assert!(output.stderr.contains(&format!("warning: all/{file}:2")), "{output:?}");
         assert_eq!(s.read(&format!("all/{file}")), content);

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use tenantseal_e2e::{Cmd, KeyPair, Output, Scenario, Tool, Value, values_of};
+use tenantseal_e2e::{Cmd, KeyPair, Output, Scenario, Tool, Value, cli_path, values_of};
 
 /// A Secret up to its items.
 pub const HEAD: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\n  namespace: a\n";
@@ -69,6 +69,11 @@ impl Offline for Scenario {
         let flags = ["patch", "--local", "-f", "-", "--type=merge", "-p", "{}", "-o", "json"];
         self.tool(Tool::Kubectl, &flags).stdin(text).succeeds().documents()
     }
+}
+
+/// `tenantseal` in a user namespace that maps nobody, where modes bind root too.
+pub fn without_privileges(s: &Scenario, args: &[&str]) -> Cmd {
+    s.program("sh", &["-c", "exec unshare --user \"$@\"", "sh"]).arg(cli_path()).args(args)
 }
 
 pub fn utf16(text: &str, bytes_of: fn(u16) -> [u8; 2]) -> Vec<u8> {

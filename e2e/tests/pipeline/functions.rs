@@ -2,7 +2,7 @@
 
 use tenantseal_e2e::{Output, Scenario, Tool, Value, json, name_of, text, values_of};
 
-use crate::support::{ID, build, create, only, pin};
+use crate::support::{ID, build, copy, create, only, pin, search_path};
 
 const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {volumes: [{name: v, secret: {secretName: db, defaultMode: 0644}}]}\n";
 const GENERATED: &str = "secretGenerator: [{name: db, literals: [pw=0123]}]\n";
@@ -141,6 +141,28 @@ fn lint_catches_a_build_in_which_kustomize_skipped_the_function() {
     transformer(&s, "scope: tenant", &format!("{GENERATED}transformers: [seal.yaml]"));
     let built = s.tool(Tool::Kustomize, &["build", "--enable-alpha-plugins", "app"]).succeeds();
     s.cli(&["lint"]).stdin(built.stdout).fails().prints("[plaintext]");
+}
+
+#[test]
+fn the_guard_fails_a_build_in_which_kustomize_skips_the_function() {
+    let s = Scenario::new();
+    pin(&s, s.key());
+    copy(&s, "examples", &str::to_owned);
+    let (folder, password) = ("examples/transformer", s.marked("password"));
+    s.write(&format!("{folder}/password.txt"), &password);
+    for (tool, command) in [(Tool::Kustomize, "build"), (Tool::Kubectl, "kustomize")] {
+        let skipping = s.tool(tool, &[command, "--enable-alpha-plugins", folder]);
+        let output = skipping.env("PATH", search_path()).fails().says("NOT-SEALED");
+        s.examine("a refused build", output.stderr);
+        assert_eq!(output.stdout, "");
+    }
+    // The example passes no argument, as Kustomize before 5.7 cannot.
+    assert!(!s.read(&format!("{folder}/seal.yaml")).contains("krm"));
+    only(&build(&s, folder).succeeds().documents(), "SealedSecret");
+
+    assert!(!s.cli(&["lint", folder]).succeeds().stderr.contains("no guard"));
+    transformer(&s, "", "transformers: [seal.yaml]");
+    s.cli(&["lint", "app"]).succeeds().says("no guard follows");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn export_spares_the_terminal_and_a_backup_of_other_keys() {
     );
 
     s.write("backup.yaml", &s.key().key_pem);
-    team.lead.cli(&["keys", "export", "-f", "backup.yaml"]).fails().says("which the keyring lacks");
+    team.lead.cli(&["keys", "export", "-f", "backup.yaml"]).fails().says("would be lost");
     assert!(s.read("backup.yaml") == s.key().key_pem);
     team.lead.cli(&["keys", "export", "-f", "backup.yaml", "--force"]).succeeds();
     team.lead.cli(&["keys", "import", "--check", "-f", "backup.yaml"]).succeeds();

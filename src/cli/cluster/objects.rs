@@ -7,7 +7,7 @@ use kube::api::{
 use kube::{Api, Client};
 use serde_json::Value;
 
-use crate::cli::terminal::say;
+use crate::cli::terminal::{refusal_text, say};
 
 pub const FIELD_MANAGER: &str = "tenantseal-install";
 
@@ -106,7 +106,7 @@ pub async fn delete_all(client: &Client, manifests: &[Value]) -> Result<()> {
 
 /// The API server's refusal, in its own words and no more.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", .0.message)]
+#[error("{}", refusal_text(.0))]
 struct Refusal(Box<kube::core::Status>);
 
 pub trait Explain<T> {

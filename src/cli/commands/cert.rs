@@ -2,18 +2,22 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use crate::api::Namespace;
-use crate::cli::cluster::ClusterFlags;
+use crate::api::{ControllerId, Namespace, entry, split_list};
+use crate::cli::cluster::installed::Installed;
+use crate::cli::cluster::{ClusterFlags, block_on, claims};
+use crate::cli::files::losses::Content;
+use crate::cli::files::overwrite::{Guard, Overwrite};
+use crate::cli::files::saving;
 use crate::cli::recipient::config::{self, Config, Patterns, Rule};
 use crate::cli::recipient::{Finder, Found, RecipientFlags, Search, Target, certificates};
 use crate::cli::terminal::print;
-use crate::cli::terminal::{Misuse, note};
+use crate::cli::terminal::{Misuse, describe, note, warn};
 use crate::crypto::Certificate;
-use crate::manifest::{Audience, Source, replace_file, to_yaml};
+use crate::manifest::{Place, Source, to_yaml};
 use crate::sealing::Sealer;
 
 const CERTIFICATES_FOLDER: &str = ".tenantseal";
@@ -25,13 +29,16 @@ const CERTIFICATES_FOLDER: &str = ".tenantseal";
   tenantseal cert --pin -n red-prod --path clusters/prod")]
 pub struct Args {
     /// Save the certificate and a rule in .tenantseal.yaml, so that sealing needs no flag and no
-    /// cluster. With -n, the rule is for that namespace alone
+    /// cluster. With -n, the rule is for that namespace, or for all that are served from that home
     #[arg(long)]
     pin: bool,
     /// Limit the rule to this file or folder. What is not found from the working folder is a
     /// pattern, counted from .tenantseal.yaml
     #[arg(long, value_name = "PATTERN", requires = "pin")]
     path: Vec<String>,
+    /// Overwrite a pinned file that holds something other than a certificate
+    #[arg(long, requires = "pin")]
+    force: bool,
     #[command(flatten)]
     recipient: RecipientFlags,
     #[command(flatten)]
@@ -54,30 +61,72 @@ fn pin(args: &Args) -> anyhow::Result<()> {
     let folder =
         config.as_ref().map_or_else(repository_root, |config| Ok(config.folder.clone()))?;
     let mut paths = Patterns::new(args.path.iter().map(|p| pattern(p, &folder)).try_collect()?)?;
-    let mut namespaces = Patterns::new(Vec::from_iter(namespace.map(|n| n.to_string())))?;
-    let Found { certificate, id, .. } = finder.certificate_for_here()?;
+    let mut namespaces = Patterns::new(Vec::from_iter(namespace.as_ref().map(|n| n.to_string())))?;
+    let Found { certificate, id, home, .. } = finder.certificate_for_here()?;
     Sealer::new(certificate.clone(), jiff::Timestamp::now())?;
 
     // With no flag it renews the rule that applies here, and -n narrows that rule.
     let applying = finder.id_and_rule(&Target::here(&args.cluster))?.1;
-    if let Some(applying) = applying.filter(|rule| args.path.is_empty() && rule.id == id) {
+    let applying = applying.filter(|rule| args.path.is_empty() && rule.id == id);
+    let names_home = match &namespace {
+        Some(_) => namespace == home,
+        None => applying.is_none() && args.recipient.controller.controller_namespace == home,
+    };
+    if let Some(applying) = applying {
         paths = applying.paths;
         if namespaces.written.is_empty() {
             namespaces = applying.namespaces;
         }
     }
     let rules = config.as_ref().map_or(&[][..], |config| &config.rules);
+    let is_alike = |rule: &&Rule| rule.paths == paths && rule.id == id;
+    let mut index = None;
+    if let Some((home, id)) = home.as_ref().zip(id.as_ref()).filter(|_| names_home) {
+        // The rule that lists home is the instance's, and grows with it.
+        let lists_home = |rule: &&Rule| rule.namespaces.written.contains(&home.to_string());
+        let earlier = rules.iter().find_position(|rule| is_alike(rule) && lists_home(rule));
+        let listed =
+            earlier.map_or(vec![home.to_string()], |(_, rule)| rule.namespaces.written.clone());
+        index = earlier.map(|(index, _)| index);
+        namespaces = match block_on(served(&args.cluster, id, home)) {
+            Ok(Served::Everywhere) => Patterns::new(Vec::new())?,
+            Ok(Served::In(served)) => {
+                Patterns::new(listed.into_iter().chain(served).unique().collect())?
+            }
+            Err(error) if namespace.is_none() => {
+                warn(format_args!("{}; the rule is for every namespace", describe(&error)));
+                Patterns::new(Vec::new())?
+            }
+            Err(error) => {
+                warn(format_args!(
+                    "{}; the namespaces that {id} serves are unknown, so pin each with -n",
+                    describe(&error)
+                ));
+                Patterns::new(listed)?
+            }
+        };
+    }
     let index =
-        rules.iter().position(|r| r.paths == paths && r.namespaces == namespaces && r.id == id);
+        rules.iter().position(|rule| is_alike(&rule) && rule.namespaces == namespaces).or(index);
+    match namespaces.written.as_slice() {
+        [] => note("the rule is for every namespace"),
+        listed => note(format_args!("the rule is for these namespaces: {}", listed.join(", "))),
+    }
     let others = rules.iter().enumerate().filter(|(at, _)| Some(*at) != index);
     let others: Vec<&Rule> = others.map(|(_, rule)| rule).collect();
     if others.iter().any(|rule| rule.id == id && rule.certificate.is_some()) {
         note("the other rules for this controller keep the certificates that they have");
     }
-    if let Some(path) = index.and_then(|index| rules.get(index)?.certificate.as_ref())
+    let overwrite = Overwrite { guard: Guard::AnyLoss, force: args.force };
+    if let Some((config, rule)) = config.as_ref().zip(index.and_then(|index| rules.get(index)))
+        && let Some(path) = &rule.certificate
         && (!is_used(path, &others) || holds(path, &certificate))
     {
-        return save_certificate(path, &certificate);
+        save_certificate(path, &certificate, overwrite)?;
+        if rule.namespaces == namespaces {
+            return Ok(());
+        }
+        return record(config, index, [("namespaces", json!(namespaces.written))]);
     }
 
     let stem = id.as_ref().map_or("cert", |id| id.as_str());
@@ -92,38 +141,84 @@ fn pin(args: &Args) -> anyhow::Result<()> {
         ("controllerId", json!(id)),
         ("cert", json!(file)),
     ];
-    let given = fields.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
-    let rule: Map<String, Value> = given.map(|(field, value)| (field.into(), value)).collect();
     // The certificate goes first, so that no rule ever names a missing file.
-    save_certificate(&folder.join(&file), &certificate)?;
-    let path = folder.join(config::FILE_NAME);
-    match &config {
-        Some(config) => record(config, index, rule)?,
-        None => {
-            let text =
-                format!("version: {}\n{}", config::VERSION, to_yaml(&json!({"rules": [rule]}))?);
-            replace_file(&path, text.as_bytes(), Audience::Anyone)?;
-        }
+    save_certificate(&folder.join(&file), &certificate, overwrite)?;
+    if let Some(config) = &config {
+        let is_due = |field: &str| index.is_none() || field == "cert" || field == "namespaces";
+        return record(config, index, fields.into_iter().filter(|(field, _)| is_due(field)));
     }
-    note(format_args!("recorded it in {}; commit both files", path.display()));
+    let (path, mut rule) = (folder.join(config::FILE_NAME), Map::new());
+    fill(&mut rule, fields);
+    let text = format!("version: {}\n{}", config::VERSION, to_yaml(&json!({"rules": [rule]}))?);
+    overwrite.write(&path, &text, Content::Public)?;
+    say_recorded(&Place::of_path(&path));
     Ok(())
 }
 
-/// Gives the rule at `index` its certificate, or adds `rule`.
+enum Served {
+    Everywhere,
+    In(Vec<String>),
+}
+
+/// What the controller publishes in its home, else what its Deployment says.
+async fn served(
+    cluster: &ClusterFlags,
+    id: &ControllerId,
+    home: &Namespace,
+) -> anyhow::Result<Served> {
+    let client = cluster.connect().await?.client;
+    let published = claims::config_map(&client, home, &id.object_name()).await?;
+    if let Some(list) = published.and_then(|map| map.data?.remove(entry::NAMESPACES)) {
+        if list.trim() == "*" {
+            return Ok(Served::Everywhere);
+        }
+        // Parsed, so that no pattern gets into the rule.
+        let names = split_list(&list).map(|name| name.parse::<Namespace>().map(|n| n.to_string()));
+        return Ok(Served::In(names.try_collect()?));
+    }
+    let installed = Installed::load(&client, id, home).await?;
+    ensure!(installed.knows_its_namespaces(), "{home} has no list of the namespaces of {id}");
+    let scopes: Option<Vec<_>> =
+        installed.scopes().into_iter().map(|scope| Some(scope?.to_string())).collect();
+    Ok(scopes.map_or(Served::Everywhere, Served::In))
+}
+
+/// Sets these fields in the rule at `index`, or in a new one.
 fn record(
     config: &Config,
     index: Option<usize>,
-    mut rule: Map<String, Value>,
+    fields: impl IntoIterator<Item = (&'static str, Value)>,
 ) -> anyhow::Result<()> {
     let root = config.stream.objects().next().context("the configuration is empty")?;
     let mut value = root.value();
     let mut rules = value["rules"].as_array().cloned().unwrap_or_default();
-    match index.and_then(|index| rules.get_mut(index)) {
-        Some(existing) => existing["cert"] = rule.remove("cert").into(),
-        None => rules.push(rule.into()),
-    }
+    let index = index.unwrap_or_else(|| {
+        rules.push(json!({}));
+        rules.len() - 1
+    });
+    fill(
+        rules.get_mut(index).and_then(Value::as_object_mut).context("a rule is no mapping")?,
+        fields,
+    );
     value["rules"] = rules.into();
-    Ok(config.stream.source.save(&config.stream.edited([(root, value)])?)?)
+    saving::save_edit(&config.stream.source, &config.stream.edited([(root, value)])?)?;
+    say_recorded(&config.stream.source.place(None));
+    Ok(())
+}
+
+/// A field with nothing in it is left out.
+fn fill(rule: &mut Map<String, Value>, fields: impl IntoIterator<Item = (&'static str, Value)>) {
+    for (field, value) in fields {
+        if value.is_null() || value == json!([]) {
+            rule.shift_remove(field);
+        } else {
+            rule.insert(field.into(), value);
+        }
+    }
+}
+
+fn say_recorded(file: &Place) {
+    note(format_args!("recorded it in {file}; commit both files"));
 }
 
 /// What `--path` names, as a rule in `folder` must spell it.
@@ -158,29 +253,27 @@ fn is_used(path: &Path, rules: &[&Rule]) -> bool {
     rules.iter().filter_map(|rule| rule.certificate.as_deref()).any(|used| real(used) == real(path))
 }
 
-fn holds(path: &Path, certificate: &Certificate) -> bool {
-    let saved = Source::read(path).and_then(|source| certificates::parse(&source));
-    saved.is_ok_and(|saved| saved == *certificate)
+fn saved(path: &Path) -> Option<Certificate> {
+    Source::read(path).and_then(|source| certificates::parse(&source)).ok()
 }
 
-fn save_certificate(path: &Path, certificate: &Certificate) -> anyhow::Result<()> {
-    let shown = path.display();
-    if path.exists() {
-        let source = Source::read(path)?;
-        if source.text.contains("PRIVATE KEY") {
-            bail!("{shown} holds a private key, so it is not overwritten");
-        }
-        let old = certificates::parse(&source).context("only a certificate is overwritten")?;
-        if old == *certificate {
-            note(format_args!("{shown} holds it already"));
-            return Ok(());
-        }
-        note(format_args!("it replaces key {}", old.fingerprint()));
+fn holds(path: &Path, certificate: &Certificate) -> bool {
+    saved(path).as_ref() == Some(certificate)
+}
+
+fn save_certificate(path: &Path, certificate: &Certificate, rule: Overwrite) -> anyhow::Result<()> {
+    let (shown, old) = (Place::of_path(path), saved(path));
+    if old.as_ref() == Some(certificate) {
+        note(format_args!("{shown} holds it already"));
+        return Ok(());
     }
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create {}", folder.display()))?;
-    replace_file(path, certificate.pem().as_bytes(), Audience::Anyone)?;
+        .with_context(|| format!("cannot create {}", Place::of_path(folder)))?;
+    rule.write(path, certificate.pem(), Content::Public)?;
+    if let Some(old) = old {
+        note(format_args!("it replaces key {}", old.fingerprint()));
+    }
     note(format_args!("pinned it in {shown}"));
     Ok(())
 }

@@ -7,7 +7,7 @@ mod create;
 mod doctor;
 mod install;
 mod keys;
-mod krm;
+pub mod krm;
 pub mod kubeseal;
 mod lint;
 mod namespaces;

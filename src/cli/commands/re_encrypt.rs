@@ -7,7 +7,7 @@ use anyhow::bail;
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::files::private_keys;
 use crate::cli::files::streams::InputFlags;
-use crate::cli::recipient::re_encrypting::renewed_texts;
+use crate::cli::recipient::re_encrypting::{renewed_texts, save_all};
 use crate::cli::recipient::{Finder, RecipientFlags, Search};
 use crate::cli::terminal::{Misuse, note, print};
 use crate::manifest::Stream;
@@ -32,21 +32,21 @@ pub struct Args {
     cluster: ClusterFlags,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(mut args: Args) -> anyhow::Result<()> {
     if args.key.is_empty() && args.recipient.cert.is_some() {
         bail!(Misuse("--cert needs --key: a controller seals only with its own newest key".into()));
     }
+    let input = private_keys::split_off_input(&mut args.key, args.input);
     let keys = (!args.key.is_empty()).then(|| private_keys::read(&args.key)).transpose()?;
-    let streams = args.input.read_sealed()?;
+    let streams = input.read_sealed()?;
     let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
     let texts = renewed_texts(&streams, keys.as_deref(), &mut finder)?;
+    save_all(&streams, &texts)?;
     let mut changed = 0;
     for (Stream { source, .. }, text) in streams.iter().zip(&texts) {
         changed += usize::from(*text != source.text);
         if !source.is_file() {
             print(text)?;
-        } else if *text != source.text {
-            source.save(text)?;
         }
     }
     note(format_args!(

@@ -1,16 +1,17 @@
 //! `tenantseal seal`
 
+use crate::cli::files::losses::Content;
 use crate::cli::files::overwrite::ForceFlag;
 use crate::cli::files::streams::InputFlags;
 use crate::cli::recipient::sealing::{SealFlags, seal_streams, secrets_in};
 use crate::cli::recipient::{Finder, Search};
 use crate::cli::terminal::note;
-use crate::manifest::{Audience, Stream};
+use crate::manifest::Stream;
 
 /// Seal each Secret in a stream, and pass the rest through
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  tenantseal seal -f secret.yaml -w sealed.yaml
+  tenantseal seal secret.yaml -w sealed.yaml
   kustomize build overlays/prod | tenantseal seal > prod.yaml")]
 pub struct Args {
     #[command(flatten)]
@@ -39,5 +40,5 @@ pub fn run(Args { input, name, force, flags }: Args) -> anyhow::Result<()> {
     }
     let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Usual);
     let text = seal_streams(&streams, secrets, &flags, &mut finder)?;
-    force.write(&flags.output, &text, Audience::Anyone)
+    flags.output.write(&text, Content::Public, force.rule())
 }

@@ -6,11 +6,11 @@ use anyhow::{Context, bail};
 
 use crate::api::Secret;
 use crate::cli::cluster::ClusterFlags;
-use crate::cli::files::editing;
 use crate::cli::files::values::{self, PasswordLength};
+use crate::cli::files::{editing, saving};
 use crate::cli::recipient::merging::Destination;
 use crate::cli::recipient::{Finder, RecipientFlags, Search};
-use crate::cli::terminal::Misuse;
+use crate::cli::terminal::{Misuse, note};
 use crate::manifest::objects::check_item_name;
 
 /// Add or change one item of a sealed file, in place
@@ -67,6 +67,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let secret = Secret { data: [(args.item, plaintext)].into(), ..Secret::default() };
     let mut value = object.value();
-    destination.merge(secret, &mut value).with_context(|| object.place(&[]))?;
-    Ok(stream.source.save(&stream.edited([(object, value)])?)?)
+    let outcomes =
+        destination.merge(secret, &mut value, &mut finder).with_context(|| object.place(&[]))?;
+    saving::save_edit(&stream.source, &stream.edited([(object, value)])?)?;
+    outcomes.iter().for_each(note);
+    Ok(())
 }

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use crate::api::annotation;
 use crate::cli::files::editing::{self, ANNOTATIONS, ENCRYPTED_DATA};
-use crate::cli::files::streams::check_namespace;
+use crate::cli::files::saving;
+use crate::cli::files::streams::{check_namespace, served};
 use crate::cli::terminal::note;
-use crate::manifest::objects::{self, shown, suggestion};
+use crate::manifest::objects::{shown, suggestion};
 
 /// Remove one item from a sealed file, in place
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub fn run(Args { file, item, name, namespace }: Args) -> anyhow::Result<()> {
     let stream = editing::read_file(&file)?;
     let object = editing::select(&stream, name.as_deref(), namespace.as_deref())?;
     check_namespace(&object, namespace.as_deref())?;
-    let sealed = objects::sealed_secret(&object)?;
+    let sealed = served(&object)?;
     let mut value = object.value();
     let items = value.pointer_mut("/spec/encryptedData").and_then(Value::as_object_mut);
     if items.and_then(|items| items.shift_remove(&item)).is_none() {
@@ -48,5 +49,7 @@ pub fn run(Args { file, item, name, namespace }: Args) -> anyhow::Result<()> {
         note(format_args!("warning: the template of {name} mentions {item}"));
     }
     editing::warn_if_immutable(&sealed);
-    Ok(stream.source.save(&stream.edited([(object, value)])?)?)
+    saving::save_edit(&stream.source, &stream.edited([(object, value)])?)?;
+    note(format_args!("removed item {item:?} from {:?}", sealed.name()));
+    Ok(())
 }

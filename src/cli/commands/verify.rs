@@ -10,7 +10,7 @@ use crate::cli::cluster::ClusterFlags;
 use crate::cli::files::moves;
 use crate::cli::files::streams::{InputFlags, placed, sealed_objects};
 use crate::cli::recipient::{ControllerFlags, Finder, RecipientFlags, Search, Target, Verdict};
-use crate::cli::terminal::{OutputFlag, table};
+use crate::cli::terminal::{OutputFlag, describe, table};
 use crate::manifest::{Object, Place};
 
 /// Ask the controller whether it can open each SealedSecret
@@ -83,14 +83,14 @@ impl Asker {
     fn ask(&mut self, object: &Object) -> Row {
         let mut namespace = object.namespace().unwrap_or_default().to_owned();
         let (result, message) = match placed(object, self.finder.cluster()) {
-            Err(error) => (Answer::Fails, format!("{error:#}")),
+            Err(error) => (Answer::Fails, describe(&error)),
             Ok(sealed) => {
                 namespace = sealed.namespace().to_owned();
                 let target = Target::of(object, &sealed);
                 let key = (target.id.clone(), target.namespace.clone());
                 let verdict = match self.silent.get(&key) {
                     Some(cause) => Err(cause.clone()),
-                    None => self.finder.verify(&target, &sealed).map_err(|e| format!("{e:#}")),
+                    None => self.finder.verify(&target, &sealed).map_err(|e| describe(&e)),
                 };
                 match (verdict, moves::find(&sealed)) {
                     (Ok(Verdict::Opens), _) => (Answer::Opens, String::new()),

@@ -10,8 +10,7 @@ use serde::Serialize;
 use crate::api::{Namespace, Reason, SealedSecret, condition, is_object_name};
 use crate::cli::cluster::{ClusterFlags, block_on};
 use crate::cli::files::streams::{InputFlags, placed};
-use crate::cli::files::survey::{self, File};
-use crate::cli::terminal::{OutputFlag, table};
+use crate::cli::terminal::{OutputFlag, describe, one_line, table};
 use crate::duration;
 use crate::sealing::items_digest;
 
@@ -85,14 +84,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn read(Args { input, cluster, .. }: &Args) -> anyhow::Result<Vec<Row>> {
-    input.prompt();
     let mut rows = Vec::new();
-    for file in survey::read(&input.paths, &["SealedSecret"])? {
-        let stream = match file {
-            File::Manifests(stream) => stream,
-            File::Broken(error) => bail!(error),
-            File::ChartTemplate(..) | File::Foreign(..) => continue,
-        };
+    for stream in input.read_applied()? {
         for object in stream.objects().filter(|object| object.is_sealed_secret()) {
             let wanted = placed(&object, cluster)?;
             let namespace = wanted.metadata.namespace.clone();
@@ -134,7 +127,7 @@ impl Row {
                 401 | 403 => Progress::new(State::Failed, &status.reason, &status.message),
                 _ => Progress::new(State::Pending, "NoAnswer", &status.message),
             },
-            Err(error) => Progress::new(State::Pending, "NoAnswer", &error.to_string()),
+            Err(error) => Progress::new(State::Pending, "NoAnswer", &describe(&error.into())),
         }
     }
 
@@ -152,7 +145,7 @@ impl Row {
 impl std::fmt::Display for Row {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Progress { reason, message, .. } = &self.progress;
-        write!(f, "{}/{}: {reason}: {message}", self.namespace, self.name)
+        f.write_str(&one_line(&format!("{}/{}: {reason}: {message}", self.namespace, self.name)))
     }
 }
 

@@ -1,13 +1,20 @@
 //! Values that would stay in clear in an object which is not sealed. Sealing and `lint` both ask.
 
 use crate::api::annotation;
-use crate::cli::terminal::note;
-use crate::manifest::objects::SEALED_METADATA;
+use crate::cli::terminal::warn;
+use crate::manifest::objects::{SEALED_METADATA, check_decrypted};
 use crate::manifest::{Error, Node, Object};
 use crate::sealing::{is_compressed, looks_like_copy};
 
 /// A misspelt kind, or a file that is no manifest, must not reach git as "the rest".
 pub fn check_passes_through(object: &Object) -> Result<(), Error> {
+    if object.is_encrypted() {
+        return check_decrypted(object);
+    }
+    // Only the last of the two is seen here, and the first may hold anything.
+    if let Some(repeated) = &object.document.repeated_key {
+        return Err(repeated.clone());
+    }
     if object.kind.is_empty() {
         return Err(object.error(&[], "this is not a Kubernetes object: it has no kind"));
     }
@@ -28,8 +35,9 @@ pub fn check_passes_through(object: &Object) -> Result<(), Error> {
         return Err(object.error(&copy.path, &copy.problem));
     }
     if copy.is_some() || embeds_secret(object.node) {
-        let place = object.place(&[]);
-        note(format_args!("warning: {place}: a Secret inside this {} stays in clear", object.kind));
+        warn(
+            object.error(&[], format_args!("a Secret inside this {} stays in clear", object.kind)),
+        );
     }
     Ok(())
 }

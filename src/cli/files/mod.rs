@@ -2,11 +2,14 @@
 
 pub mod clear_text;
 pub mod editing;
+pub mod folders;
+pub mod losses;
 pub mod moves;
 pub mod overwrite;
 pub mod passed_over;
 pub mod private_keys;
 pub mod recovery;
+pub mod saving;
 pub mod streams;
 pub mod suffix;
 pub mod survey;

@@ -1,61 +1,117 @@
-//! Keeps `-w` from replacing a sealed file, which may hold the only copy of a generated password.
+//! The rule for every command that writes a whole file: all that the old file holds and the new one
+//! lacks is named, and what cannot be made again needs `--force`.
 
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use itertools::Itertools;
 
-use super::streams::OutputFlags;
-use super::suffix;
-use crate::manifest::{self, Audience, Object, Source, Stream};
+use super::losses::{self, Content, Loss, Weight};
+use super::saving::{self, Audience, Held};
+use crate::cli::terminal::{note, warn};
+use crate::manifest::{Format, Place, Writer};
+
+/// More than this many losses are only counted.
+const MAX_LISTED: usize = 20;
+
+/// What a command overwrites only with `--force`. Each includes those above it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Guard {
+    /// kubeseal overwrites anything, and its scripts use one file for object after object.
+    Keys,
+    SealedSecrets,
+    /// For backups and pinned certificates, which only a newer one replaces.
+    AnyLoss,
+    /// For output with a generated password, which differs on each run.
+    AnyFile,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None::<&str>)]
 pub struct ForceFlag {
-    /// Let -w overwrite a SealedSecret that the output lacks
+    /// Let -w overwrite a private key or a SealedSecret that the output lacks
     #[arg(long)]
     force: bool,
 }
 
 impl ForceFlag {
-    pub fn write(
-        &self,
-        output: &OutputFlags,
-        text: &str,
-        audience: Audience,
-    ) -> anyhow::Result<()> {
-        if let Some(path) = output.path().filter(|path| path.is_file() && !self.force) {
-            check_nothing_is_lost(path, text)?;
-        }
-        output.write(text, audience)
+    pub fn rule(&self) -> Overwrite {
+        Overwrite { guard: Guard::SealedSecrets, force: self.force }
     }
 }
 
-fn check_nothing_is_lost(path: &Path, text: &str) -> anyhow::Result<()> {
-    const ADVICE: &str = "write another file, or pass --force";
-    let bytes = manifest::read_bytes(path)?;
-    let old = match Source::of_file(path, &bytes).and_then(Stream::parse) {
-        Ok(old) => old,
-        Err(_) if !String::from_utf8_lossy(&bytes).contains("encryptedData") => return Ok(()),
-        Err(error) => bail!("{error}; it may hold a SealedSecret: {ADVICE}"),
-    };
-    let sealed: Vec<_> = old.objects().filter(Object::is_sealed_secret).collect();
-    if sealed.is_empty() {
-        return Ok(());
-    }
-    let new = Stream::parse(Source::from_bytes("the output", text.as_bytes())?)?;
-    let kept = new.objects().filter(|object| object.is_sealed_secret() || object.is_secret());
-    let namespaces = kept.map(|object| (plain_name(&object), object.namespace())).into_group_map();
-    for object in sealed {
-        let mut found = namespaces.get(plain_name(&object)).into_iter().flatten();
-        if !found.any(|new| new.zip(object.namespace()).is_none_or(|(new, old)| new == old)) {
-            let name = object.namespace().into_iter().chain(object.name()).join("/");
-            bail!(object.error(&[], format_args!("SealedSecret {name} would be lost: {ADVICE}")));
-        }
-    }
-    Ok(())
+#[derive(Clone, Copy)]
+pub struct Overwrite {
+    pub guard: Guard,
+    pub force: bool,
 }
 
-fn plain_name<'a>(object: &Object<'a>) -> &'a str {
-    suffix::strip(object.name().unwrap_or_default())
+impl Overwrite {
+    pub fn write(self, path: &Path, text: &str, content: Content) -> anyhow::Result<()> {
+        if saving::is_stream(path) {
+            return Ok(saving::write_stream(path, text.as_bytes())?);
+        }
+        let held = Held::take(path)?;
+        self.check_existence(path)?;
+        let losses = if held.exists() { losses::find(path, text, content) } else { Vec::new() };
+        self.check_losses(path, &losses)?;
+        let copy = keep_copy(&losses);
+        let audience = match content {
+            Content::Public => Audience::Anyone,
+            Content::OpenedWith(_) | Content::Keys => Audience::Owner,
+        };
+        held.write(text.as_bytes(), audience)?;
+        if !losses.is_empty() {
+            warn(Place::of_path(path).error(format_args!("it no longer holds {}", list(&losses))));
+        }
+        if let Some(copy) = copy {
+            note(format_args!("a copy of what was sealed there is in {}", Place::of_path(&copy)));
+        }
+        Ok(())
+    }
+
+    /// The part of the rule that needs no output, so that nobody types a value in vain.
+    pub fn check_existence(self, path: &Path) -> anyhow::Result<()> {
+        let has_content =
+            !saving::is_stream(path) && path.metadata().is_ok_and(|old| old.len() > 0);
+        if self.guard == Guard::AnyFile && !self.force && has_content {
+            let file = Place::of_path(path);
+            bail!("{file} exists: change it with `tenantseal set`, or pass --force");
+        }
+        Ok(())
+    }
+
+    fn check_losses(self, path: &Path, losses: &[Loss]) -> anyhow::Result<()> {
+        let lightest_refused = match self.guard {
+            Guard::Keys => Weight::Key,
+            Guard::SealedSecrets => Weight::SealedSecret,
+            Guard::AnyLoss | Guard::AnyFile => Weight::Other,
+        };
+        if !self.force && losses.iter().any(|loss| loss.weight >= lightest_refused) {
+            let problem =
+                format!("{} would be lost: write another file, or pass --force", list(losses));
+            bail!(Place::of_path(path).error(problem));
+        }
+        Ok(())
+    }
+}
+
+fn list(losses: &[Loss]) -> String {
+    let heaviest_first = losses.iter().sorted_by_key(|loss| std::cmp::Reverse(loss.weight));
+    let listed = heaviest_first.take(MAX_LISTED).map(|loss| loss.what.clone());
+    let rest = losses.len().saturating_sub(MAX_LISTED);
+    listed.chain((rest > 0).then(|| format!("{rest} more"))).join("; ")
+}
+
+/// A warning comes too late for a generated password that was never committed, so the SealedSecrets
+/// that lose something are saved among the temporary files, where there is room for that.
+fn keep_copy(losses: &[Loss]) -> Option<PathBuf> {
+    let mut writer = Writer::new(Format::Yaml);
+    losses.iter().flat_map(|loss| &loss.sealed).try_for_each(|old| writer.push(old)).ok()?;
+    let text = Some(writer.finish()).filter(|text| !text.is_empty())?;
+    let mut file =
+        tempfile::Builder::new().prefix("tenantseal-replaced-").suffix(".yaml").tempfile().ok()?;
+    file.write_all(text.as_bytes()).ok()?;
+    file.into_temp_path().keep().ok()
 }

@@ -1,46 +1,143 @@
-//! Ciphertext that a command does not handle. Whoever takes it for re-encrypted or verified may
-//! retire the key that it needs, so each place gets a warning.
+//! Files and ciphertext that a command does not handle. Whoever takes them for re-encrypted or
+//! verified may retire the key that they need, so all are named.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
 
 use super::streams::{GENERATOR, is_whole_sealed_secret};
-use super::survey::RawFile;
-use crate::cli::terminal::note;
+use crate::cli::terminal::warn;
 use crate::crypto::Envelope;
 use crate::manifest::{Place, Stream};
 
-pub fn warn_of_objects(stream: &Stream) {
-    for object in stream.objects().filter(|object| !is_whole_sealed_secret(object)) {
-        let place = object.place(&[]);
-        if object.kind == GENERATOR {
-            note(format_args!("warning: {place}: the values of this {GENERATOR} are passed over"));
-            continue;
-        }
-        for (line, node) in object.node.scalars(&[]) {
-            if node.text().is_some_and(may_hold_ciphertext) {
-                let place = Place { line: Some(line), ..place.clone() };
-                note(format_args!(
-                    "warning: {place}: this ciphertext is not in a SealedSecret of its own, so it \
-                     is passed over"
-                ));
-            }
-        }
+/// More files than this, with no sign of a secret, are only counted.
+const MAX_LISTED: usize = 10;
+/// How much of a file is searched for such a sign.
+const MAX_SEARCHED_BYTES: u64 = 2 << 20;
+/// The base64 of an empty value under the smallest key is longer.
+const MIN_CIPHERTEXT_LENGTH: usize = 360;
+
+static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u:\b)kind[ \t:='\x22]+(Sealed)?Secret(List)?(?-u:\b)").expect("it is valid")
+});
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Why {
+    Hidden,
+    OtherName,
+    Unreadable,
+    Unparsed,
+    ChartTemplate,
+}
+
+impl std::fmt::Display for Why {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Hidden => "hidden",
+            Self::OtherName => "not named .yaml, .yml or .json",
+            Self::Unreadable => "not a file that can be read",
+            Self::Unparsed => "not valid YAML or JSON",
+            Self::ChartTemplate => "a Helm template",
+        })
     }
 }
 
-/// For a file that cannot be read as manifests, since it `is` something else.
-pub fn warn_of_text(RawFile { path, ascii }: &RawFile, is: &str) {
-    if let Some(index) = String::from_utf8_lossy(ascii).lines().position(may_hold_ciphertext) {
-        let (path, line) = (path.display(), index + 1);
-        note(format_args!(
-            "warning: {path}:{line}: this is {is}, so its ciphertext is passed over"
-        ));
+#[derive(Default)]
+pub struct PassedOver(Vec<(Why, PathBuf)>);
+
+impl PassedOver {
+    pub fn add(&mut self, why: Why, path: PathBuf) {
+        self.0.push((why, path));
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&Path) -> bool) {
+        self.0.retain(|(_, path)| keep(path));
+    }
+
+    /// A line for each file that shows a sign of a secret, and one for the others of each cause.
+    pub fn remarks(&self) -> Vec<String> {
+        let (mut remarks, mut others) = (Vec::new(), BTreeMap::<Why, Vec<Place>>::new());
+        for (why, path) in &self.0 {
+            let place = Place::of_path(path);
+            match sign_of_secret(&searchable_text(path)) {
+                Some((line, what)) => {
+                    let place = Place { line: Some(line), ..place };
+                    remarks.push(format!("{place}: this is {why}, so its {what} is passed over"));
+                }
+                None => others.entry(*why).or_default().push(place),
+            }
+        }
+        for (why, places) in others {
+            let listed = places.iter().take(MAX_LISTED).join(", ");
+            let rest = match places.len().saturating_sub(MAX_LISTED) {
+                0 => String::new(),
+                rest => format!(" and {rest} more"),
+            };
+            remarks.push(format!("passed over as {why}: {listed}{rest}"));
+        }
+        remarks
+    }
+
+    pub fn warn(&self) {
+        self.remarks().iter().for_each(warn);
+    }
+}
+
+/// The ASCII at the start of a regular file, which reads the same in any encoding.
+pub fn searchable_text(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        // What cannot be read is named all the same.
+        let _ =
+            File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+    }
+    bytes.retain(|byte| (1..128).contains(byte));
+    String::from_utf8(bytes).unwrap_or_default()
+}
+
+fn sign_of_secret(text: &str) -> Option<(usize, &'static str)> {
+    let first = |is: &dyn Fn(&str) -> bool| text.lines().position(is).map(|index| index + 1);
+    let ciphertext = first(&may_hold_ciphertext).map(|line| (line, "ciphertext"));
+    ciphertext.or_else(|| first(&|line| SECRET_KIND.is_match(line)).map(|line| (line, "Secret")))
+}
+
+pub fn warn_of_objects(stream: &Stream) {
+    for object in stream.objects().filter(|object| !is_whole_sealed_secret(object)) {
+        if object.kind == GENERATOR {
+            warn(object.error(&[], format_args!("the values of this {GENERATOR} are passed over")));
+            continue;
+        }
+        if object.is_sealed_secret() {
+            warn(
+                object.error(
+                    &[],
+                    "this SealedSecret is taken for a Kustomize patch, and passed over",
+                ),
+            );
+        }
+        for (line, node) in object.node.scalars(&[]) {
+            if node.text().is_some_and(may_hold_ciphertext) {
+                let problem =
+                    "this ciphertext is not in a SealedSecret of its own, so it is passed over";
+                warn(Place { line: Some(line), ..object.place(&[]) }.error(problem));
+            }
+        }
     }
 }
 
 /// All of the text may be one folded value, or a word of it may be one.
 fn may_hold_ciphertext(text: &str) -> bool {
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-    let words = text.split(|c| !is_base64(c));
-    let values = words.flat_map(|word| [word, word.split_once('=').unwrap_or_default().1]);
-    text.contains("encryptedData:")
-        || values.chain([text]).any(|value| value.parse::<Envelope>().is_ok())
+    let is_long = |value: &&str| value.len() >= MIN_CIPHERTEXT_LENGTH;
+    let holds_value = || {
+        let words = text.split(|c| !is_base64(c)).filter(is_long);
+        let values = words.flat_map(|word| [word, word.split_once('=').unwrap_or_default().1]);
+        values.chain([text]).any(|value| value.parse::<Envelope>().is_ok())
+    };
+    text.contains("encryptedData:") || (is_long(&text) && holds_value())
 }

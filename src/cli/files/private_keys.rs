@@ -1,27 +1,35 @@
 //! Backups, read with the certificates, dates and states that decide which key seals.
 
-use std::path::PathBuf;
+use std::io::{BufRead, IsTerminal};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::folders::{self, Hidden};
+use super::passed_over::{PassedOver, searchable_text};
+use super::streams::InputFlags;
 use crate::api::{Secret, label};
-use crate::cli::terminal::note;
+use crate::cli::terminal::warn;
 use crate::crypto::{Certificate, KeyError, PrivateKey};
 use crate::keyring::{Key, Keyring, StoredKeyring, is_keyring};
-use crate::manifest::{self, Object, Source, Stream, objects};
+use crate::manifest::{Error, Object, Source, Stream, objects};
 
 const NONE_FOUND: &str = "no private key was found; name PEM files one by one";
 const NONE_IN_FILE: &str = "no private key: expected PEM, or Secrets with a tls.key";
 
 /// The union of PEM files, key Secrets, keyring Secrets and lists of them. Each file must hold a key.
+/// A folder gives only its manifests, since an imported key may become the one that seals.
 pub fn load(paths: &[PathBuf]) -> Result<Keyring> {
-    let mut all = Keyring::default();
-    let files = manifest::list_files(paths)?;
+    let (mut all, mut passed_over) = (Keyring::default(), PassedOver::default());
+    let files = folders::list(paths, Hidden::PassedOver, &mut passed_over);
+    passed_over.warn();
     ensure!(!files.is_empty(), NONE_FOUND);
-    for path in files {
-        keyrings(Source::read(&path)?)?.iter().for_each(|found| all.merge(found));
+    for file in files {
+        for found in keyrings(Source::read(&file?.path)?)? {
+            all.merge(&found?);
+        }
     }
     Ok(all)
 }
@@ -29,14 +37,25 @@ pub fn load(paths: &[PathBuf]) -> Result<Keyring> {
 /// Every key in those files, for recovery: also one that is disabled, or retired in another backup.
 /// What cannot be used is skipped with a warning, since another key may be the one that is needed.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<PrivateKey>> {
-    let mut keys = Vec::new();
-    let files = manifest::list_files(paths)?;
+    let (mut keys, mut passed_over) = (Vec::new(), PassedOver::default());
+    let listed = folders::list(paths, Hidden::Listed, &mut passed_over);
+    let mut files: Vec<_> = listed.into_iter().map_ok(|file| file.path).try_collect()?;
+    passed_over.retain(|path| {
+        let is_wanted = may_hold_key(path);
+        files.extend(is_wanted.then(|| path.to_owned()));
+        !is_wanted
+    });
+    passed_over.warn();
     ensure!(!files.is_empty(), NONE_FOUND);
     for path in files {
-        for key in each_key(Source::read(&path)?).unwrap_or_else(|error| vec![Err(error)]) {
+        let found = match Source::read(&path) {
+            Err(error) if paths.contains(&path) => return Err(error.into()),
+            source => source.map_err(Into::into).and_then(each_key),
+        };
+        for key in found.unwrap_or_else(|error| vec![Err(error)]) {
             match key {
                 Ok(key) => keys.push(key),
-                Err(error) => note(format_args!("warning: skipped: {error:#}")),
+                Err(error) => warn(format_args!("skipped: {error:#}")),
             }
         }
     }
@@ -44,11 +63,36 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<PrivateKey>> {
     Ok(keys.into_iter().unique_by(PrivateKey::fingerprint).collect())
 }
 
+fn may_hold_key(path: &Path) -> bool {
+    let text = searchable_text(path);
+    text.contains("PRIVATE KEY-----") || text.contains("tls.key")
+}
+
+/// `--key` takes all the paths after it. In `--key backup.yaml db.yaml`, with no other input, the
+/// last ones are given back.
+pub fn split_off_input(keys: &mut Vec<PathBuf>, input: InputFlags) -> InputFlags {
+    if input.is_given() {
+        return input;
+    }
+    let is_input = |path: &&PathBuf| {
+        let paths = std::slice::from_ref(*path);
+        let files = folders::list(paths, Hidden::Listed, &mut PassedOver::default());
+        files.iter().flatten().any(|file| searchable_text(&file.path).contains("encryptedData"))
+    };
+    let count = keys.iter().skip(1).rev().take_while(is_input).count();
+    let mut stdin = std::io::stdin().lock();
+    if count > 0 && (stdin.is_terminal() || stdin.fill_buf().is_ok_and(<[u8]>::is_empty)) {
+        return InputFlags::new(keys.split_off(keys.len() - count));
+    }
+    input
+}
+
 fn each_key(source: Source) -> Result<Vec<Result<PrivateKey>>> {
     if !is_pem(&source) {
-        let keyrings = keyrings(source)?;
-        let keys = keyrings.iter().flat_map(Keyring::keys);
-        return Ok(keys.map(|key| Ok(key.private_key().clone())).collect());
+        let keys_of =
+            |found: Keyring| found.keys().iter().map(|key| key.private_key().clone()).collect_vec();
+        let keys = keyrings(source)?.into_iter().map_ok(keys_of).flatten_ok();
+        return Ok(keys.map(|key| Ok(key?)).collect());
     }
     let placed = |error: KeyError| anyhow::Error::from(source.place(None).error(error));
     let keys = PrivateKey::each_from_pem(source.text.as_bytes()).map_err(placed)?;
@@ -56,20 +100,27 @@ fn each_key(source: Source) -> Result<Vec<Result<PrivateKey>>> {
     Ok(keys.into_iter().map(|key| key.map_err(placed)).collect())
 }
 
+/// In a manifest, PEM is indented or in quotes.
 fn is_pem(source: &Source) -> bool {
-    source.text.contains("-----BEGIN ") && !source.text.contains("tls.key")
+    source.text.lines().any(|line| line.starts_with("-----BEGIN "))
+        || (source.text.contains("-----BEGIN ") && !source.text.contains("tls.key"))
 }
 
-fn keyrings(source: Source) -> Result<Vec<Keyring>> {
+/// The keys of a PEM file, or of each Secret. Some entry is an error or has a key.
+fn keyrings(source: Source) -> Result<Vec<Result<Keyring, Error>>> {
     let place = source.place(None);
     let found = if is_pem(&source) {
         let pem = source.text.as_bytes();
-        vec![from_pem(pem, pem).map_err(|error| place.clone().error(error))?]
+        vec![from_pem(pem, pem).map_err(|error| place.clone().error(error))]
     } else {
         let stream = Stream::parse(source)?;
-        stream.objects().filter(Object::is_secret).map(|o| from_secret(&o)).try_collect()?
+        let objects = stream.loose_objects();
+        let secrets =
+            objects.iter().filter(|object| object.may_be_secret() || object.is_encrypted());
+        secrets.map(from_secret).collect()
     };
-    ensure!(found.iter().any(|keyring| !keyring.keys().is_empty()), place.error(NONE_IN_FILE));
+    let is_empty = |one: &Result<Keyring, _>| one.as_ref().is_ok_and(|it| it.keys().is_empty());
+    ensure!(!found.iter().all(is_empty), place.error(NONE_IN_FILE));
     Ok(found)
 }
 
@@ -85,11 +136,10 @@ fn from_pem(keys: &[u8], certificate: &[u8]) -> Result<Keyring, KeyError> {
 }
 
 /// A damaged key is reported and skipped, so that the rest of a backup still serves.
-fn from_secret(object: &Object) -> Result<Keyring> {
-    let secret = objects::secret(object)?;
-    let warn = |cause: &dyn std::fmt::Display| {
-        note(format_args!("warning: {}: skipped: {cause}", object.place(&[])))
-    };
+fn from_secret(object: &Object) -> Result<Keyring, Error> {
+    let secret = objects::served_secret(object)?;
+    let warn =
+        |cause: &dyn std::fmt::Display| warn(object.error(&[], format_args!("skipped: {cause}")));
     if !is_keyring(&secret) {
         return Ok(from_key_secret(&secret).inspect_err(|error| warn(error)).unwrap_or_default());
     }

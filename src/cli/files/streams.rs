@@ -3,36 +3,90 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 
-use super::passed_over;
+use super::folders::{self, Hidden};
+use super::losses::Content;
+use super::overwrite::Overwrite;
+use super::passed_over::{self, PassedOver, Why};
 use super::survey::{self, File};
 use crate::api::{Scope, SealedSecret, is_object_name};
 use crate::cli::cluster::ClusterFlags;
-use crate::cli::terminal::note;
-use crate::cli::terminal::print;
-use crate::manifest::{self, Audience, Format, Node, Object, Stream, objects};
+use crate::cli::terminal::{note, print, warn};
+use crate::manifest::{self, Format, Node, Object, Place, Stream, objects};
 
 /// The kind of the Kustomize function that holds ciphertext outside a SealedSecret.
 pub const GENERATOR: &str = "SealedSecretGenerator";
+/// The kind of the one that seals a build's Secrets.
+pub const TRANSFORMER: &str = "SealedSecretTransformer";
 
 #[derive(Clone, clap::Args)]
 pub struct InputFlags {
-    /// Files, folders, or - for stdin
-    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., default_value = "-")]
-    pub paths: Vec<PathBuf>,
+    /// Files, folders, or - for stdin [default: -]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
+    named: Vec<PathBuf>,
+    /// The same as -f
+    #[arg(value_name = "PATH")]
+    plain: Vec<PathBuf>,
 }
 
 impl InputFlags {
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self { named: paths, plain: Vec::new() }
+    }
+
+    pub fn is_given(&self) -> bool {
+        !self.named.is_empty() || !self.plain.is_empty()
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        if self.is_given() { [&self.plain[..], &self.named].concat() } else { vec!["-".into()] }
+    }
+
+    /// Every file, for a command that copies them to its output. It must find some document.
     pub fn read(&self) -> anyhow::Result<Vec<Stream>> {
+        let (paths, mut passed_over) = (self.paths(), PassedOver::default());
         self.prompt();
-        Ok(manifest::read(&self.paths)?)
+        let files = folders::list(&paths, Hidden::PassedOver, &mut passed_over).into_iter();
+        passed_over.warn();
+        let streams: Vec<_> = files.map(|file| Stream::read(&file?.path)).try_collect()?;
+        for Stream { source, documents, .. } in &streams {
+            let is_named = source.path.as_ref().is_none_or(|path| paths.contains(path));
+            ensure!(
+                !is_named || !documents.is_empty(),
+                source.place(None).error("the input is empty")
+            );
+        }
+        match paths.first() {
+            Some(folder) if streams.iter().all(|stream| stream.documents.is_empty()) => {
+                bail!(Place::of_path(folder).error("no YAML or JSON manifest is in this folder"))
+            }
+            _ => Ok(streams),
+        }
+    }
+
+    /// See [`survey::read`].
+    pub fn survey(
+        &self,
+        kinds: &[&str],
+        passed_over: &mut PassedOver,
+        visit: impl FnMut(File),
+    ) -> anyhow::Result<()> {
+        self.prompt();
+        survey::read(&self.paths(), kinds, passed_over)?.for_each(visit);
+        Ok(())
+    }
+
+    /// The files that can be applied as they are, which no Helm template can.
+    pub fn read_applied(&self) -> anyhow::Result<Vec<Stream>> {
+        Ok(self.sealed_files(|_| false)?.into_iter().try_collect()?)
     }
 
     /// The files that hold SealedSecrets; at least one does. A folder's other files, such as Helm
     /// templates, need not parse.
     pub fn read_sealed(&self) -> anyhow::Result<Vec<Stream>> {
-        let mut streams = self.survey_sealed()?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut streams: Vec<_> = self.survey_sealed()?.into_iter().try_collect()?;
         streams.retain(|stream| sealed_objects(stream).next().is_some());
         if streams.is_empty() {
             bail!("the input is empty, or holds no SealedSecret");
@@ -42,27 +96,34 @@ impl InputFlags {
 
     /// Each file that may hold SealedSecrets, or why it cannot be read. Warns of other ciphertext.
     pub fn survey_sealed(&self) -> anyhow::Result<Vec<Result<Stream, manifest::Error>>> {
-        self.prompt();
-        let mut files = Vec::new();
-        for file in survey::read(&self.paths, &["SealedSecret"])? {
-            match file {
-                File::ChartTemplate(_, Some(stream)) if is_literal(&stream) => {
-                    files.push(Ok(stream))
-                }
-                File::ChartTemplate(file, _) => passed_over::warn_of_text(&file, "a Helm template"),
-                File::Foreign(file, _) if !self.paths.contains(&file.path) => {
-                    passed_over::warn_of_text(&file, "not valid YAML or JSON");
-                }
-                File::Foreign(_, error) | File::Broken(error) => files.push(Err(error)),
-                File::Manifests(stream) => files.push(Ok(stream)),
-            }
-        }
+        let files = self.sealed_files(is_literal)?;
         files.iter().flatten().for_each(passed_over::warn_of_objects);
         Ok(files)
     }
 
-    pub fn prompt(&self) {
-        if self.paths.iter().any(|path| path == "-") && std::io::stdin().is_terminal() {
+    fn sealed_files(
+        &self,
+        takes_template: fn(&Stream) -> bool,
+    ) -> anyhow::Result<Vec<Result<Stream, manifest::Error>>> {
+        let (mut files, mut unlisted, mut unread) =
+            (Vec::new(), PassedOver::default(), PassedOver::default());
+        let named = self.paths();
+        self.survey(&["SealedSecret"], &mut unlisted, |file| match file {
+            File::ChartTemplate(_, Some(stream)) if takes_template(&stream) => {
+                files.push(Ok(stream))
+            }
+            File::ChartTemplate(path, _) => unread.add(Why::ChartTemplate, path),
+            File::Foreign(path, _) if !named.contains(&path) => unread.add(Why::Unparsed, path),
+            File::Foreign(_, error) | File::Broken(error) => files.push(Err(error)),
+            File::Manifests(stream) => files.push(Ok(stream)),
+        })?;
+        unlisted.warn();
+        unread.warn();
+        Ok(files)
+    }
+
+    fn prompt(&self) {
+        if self.paths().iter().any(|path| path == "-") && std::io::stdin().is_terminal() {
             note("reading YAML or JSON from the terminal; -f names a file");
         }
     }
@@ -106,11 +167,20 @@ pub fn check_namespace(object: &Object, flag: Option<&str>) -> Result<(), manife
     }
 }
 
+/// The SealedSecret as the cluster would keep it, with a warning for each part that it would not.
+pub fn served(object: &Object) -> Result<SealedSecret, manifest::Error> {
+    let (sealed, flaws) = objects::served_sealed_secret(object)?;
+    for flaw in flaws {
+        warn(format_args!("{flaw} (ignored, as in the cluster)"));
+    }
+    Ok(sealed)
+}
+
 /// The SealedSecret as it would be in a cluster. If its scope needs a namespace and the file names
 /// none, that is `-n`, else the one it was sealed for, else the context's.
 pub fn placed(object: &Object, cluster: &ClusterFlags) -> anyhow::Result<SealedSecret> {
     check_namespace(object, cluster.namespace.as_deref())?;
-    let mut sealed = objects::sealed_secret(object)?;
+    let mut sealed = served(object)?;
     let scope = sealed.scope().map_err(|e| object.error(&["metadata", "annotations"], e))?;
     if scope == Scope::Strict && !is_object_name(sealed.name()) {
         let problem =
@@ -146,18 +216,18 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
-    pub fn format(&self, input: &[Stream]) -> Format {
+    pub fn format(&self, input: Option<&Stream>) -> Format {
         let named = self.file.as_deref().and_then(Format::of_file);
-        self.format.or(named).or(input.first().map(|stream| stream.format)).unwrap_or(Format::Yaml)
+        self.format.or(named).or(input.map(|stream| stream.format)).unwrap_or(Format::Yaml)
     }
 
     pub fn path(&self) -> Option<&Path> {
         self.file.as_deref().filter(|path| *path != "-")
     }
 
-    pub fn write(&self, text: &str, audience: Audience) -> anyhow::Result<()> {
+    pub fn write(&self, text: &str, content: Content, rule: Overwrite) -> anyhow::Result<()> {
         match self.path() {
-            Some(path) => Ok(manifest::replace_file(path, text.as_bytes(), audience)?),
+            Some(path) => rule.write(path, text, content),
             None => print(text),
         }
     }

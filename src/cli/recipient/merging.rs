@@ -12,6 +12,7 @@ use crate::cli::files::streams::placed;
 use crate::cli::terminal::note;
 use crate::crypto::Envelope;
 use crate::manifest::Object;
+use crate::manifest::objects::suggestion;
 use crate::sealing::{MAX_ITEMS, SealError, SealOptions, Sealer};
 
 /// A SealedSecret in a file, with the key to seal more items for it.
@@ -32,7 +33,10 @@ impl Destination {
             );
         }
         if object.namespace().is_none() && !sealed.namespace().is_empty() {
-            note(format_args!("the file names no namespace; sealing for {}", sealed.namespace()));
+            finder.say_once(format!(
+                "the file names no namespace; sealing for {}",
+                sealed.namespace()
+            ));
         }
         if sealed.spec.template.metadata.name.is_none() && sealed.scope()? == Scope::Strict {
             note(
@@ -54,11 +58,17 @@ impl Destination {
     }
 
     /// Adds the Secret's items, labels and annotations to `value`, the object in its file. Name,
-    /// namespace and scope are the file's.
-    pub fn merge(&self, mut secret: Secret, value: &mut Value) -> anyhow::Result<()> {
+    /// namespace and scope are the file's. Returns what to say of each item, once that is saved.
+    pub fn merge(
+        &self,
+        mut secret: Secret,
+        value: &mut Value,
+        finder: &mut Finder,
+    ) -> anyhow::Result<Vec<String>> {
         let Self { sealed, sealer } = self;
         secret.metadata.name = sealed.metadata.name.clone();
         secret.metadata.namespace = sealed.metadata.namespace.clone();
+        finder.remark_on_secret(&secret, &sealed.scope()?);
         let options = SealOptions { scope: Some(sealed.scope()?), controller_id: None };
         let mut new = sealer.seal(&secret, &options)?;
 
@@ -92,7 +102,20 @@ impl Destination {
         put(value, ENCRYPTED_DATA, new.spec.encrypted_data)?;
         put(value, ANNOTATIONS, outer)?;
         put(value, &["spec", "template", "metadata", "labels"], template.labels.clone())?;
-        put(value, &["spec", "template", "metadata", "annotations"], template.annotations.clone())
+        put(value, &["spec", "template", "metadata", "annotations"], template.annotations.clone())?;
+        Ok(secret.data.keys().map(|item| self.outcome(item)).collect())
+    }
+
+    fn outcome(&self, item: &str) -> String {
+        let (spec, name) = (&self.sealed.spec, self.sealed.name());
+        if spec.encrypted_data.contains_key(item) {
+            format!("replaced item {item:?} of {name:?}")
+        } else if spec.template.data.contains_key(item) {
+            format!("added item {item:?} to {name:?}, where it wins over the template of that name")
+        } else {
+            let hint = suggestion(item, spec.encrypted_data.keys().map(String::as_str));
+            format!("added item {item:?} to {name:?}{hint}")
+        }
     }
 }
 

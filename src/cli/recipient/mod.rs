@@ -4,6 +4,7 @@ pub mod certificates;
 pub mod config;
 pub mod merging;
 pub mod re_encrypting;
+mod remarks;
 mod remote;
 pub mod sealing;
 
@@ -11,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use config::{Config, Rule};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -20,7 +21,7 @@ use remote::{Remote, Service};
 
 use crate::api::{ControllerId, Namespace, Published, SealedSecret};
 use crate::cli::cluster::ClusterFlags;
-use crate::cli::terminal::note;
+use crate::cli::terminal::{describe, note, one_line};
 use crate::crypto::Certificate;
 use crate::manifest::{Error, Object, Source};
 use crate::sealing::Sealer;
@@ -82,6 +83,8 @@ pub struct Found {
     pub certificate: Certificate,
     pub id: Option<ControllerId>,
     pub origin: String,
+    /// The controller's home, if the cluster told it.
+    pub home: Option<Namespace>,
 }
 
 #[derive(Clone)]
@@ -102,7 +105,10 @@ pub enum Search {
     Offline,
 }
 
-type Candidates = Vec<(ControllerId, Published)>;
+/// A controller, and what it publishes in that namespace.
+type Candidate = (Namespace, ControllerId, Published);
+/// The controllers that publish in a namespace, or why they are unknown.
+type Answer = Result<Vec<(ControllerId, Published)>, String>;
 
 /// Reads each file and asks each question once, and connects only if it must.
 pub struct Finder {
@@ -113,10 +119,12 @@ pub struct Finder {
     default_namespace: Option<String>,
     configs: HashMap<PathBuf, Rc<Config>>,
     certificates: HashMap<String, (Certificate, String)>,
-    published: HashMap<(Namespace, Option<ControllerId>), Candidates>,
+    published: HashMap<(Namespace, Option<ControllerId>), Answer>,
     named_service: Option<Option<Service>>,
     recipients: HashMap<Target, Recipient>,
     said: HashSet<String>,
+    /// How many Secrets have been sealed.
+    sealed: usize,
 }
 
 impl Finder {
@@ -133,6 +141,7 @@ impl Finder {
             named_service: None,
             recipients: HashMap::new(),
             said: HashSet::new(),
+            sealed: 0,
         }
     }
 
@@ -157,7 +166,7 @@ impl Finder {
         if let Some(known) = self.recipients.get(target) {
             return Ok(known.clone());
         }
-        let Found { certificate, id, origin } = self.certificate(target)?;
+        let Found { certificate, id, origin, .. } = self.certificate(target)?;
         let key = certificate.fingerprint();
         let sealer = Sealer::new(certificate, Timestamp::now()).context(origin.clone())?;
         let controller = id.as_ref().map(|id| format!(" for controller {id}")).unwrap_or_default();
@@ -172,25 +181,40 @@ impl Finder {
         let found = self.certificate(&Target::here(&self.cluster))?;
         let Found { certificate, origin, .. } = &found;
         let (key, until) = (certificate.fingerprint(), certificate.not_after());
-        note(format_args!("key {key} from {origin}, valid until {until}"));
+        note(one_line(&format!("key {key} from {origin}, valid until {until}")));
         Ok(found)
     }
 
     pub fn certificate(&mut self, target: &Target) -> anyhow::Result<Found> {
-        let (id, rule) = self.id_and_rule(target)?;
+        let (mut id, rule) = self.id_and_rule(target)?;
         if let Some(location) = self.flags.cert.clone() {
             return self.cached(&location, id, |_| certificates::load(&location));
+        }
+        let ControllerFlags { controller_id, controller_namespace, .. } = &self.flags.controller;
+        // A new pin is for the controller in that home, whichever the present rule names.
+        if self.search == Search::Unpinned
+            && controller_namespace.is_some()
+            && controller_id.is_none()
+            && let Ok((_, at_home, _)) = self.discover(target, None)
+        {
+            id = Some(at_home);
         }
         let pinned =
             rule.and_then(|rule| rule.certificate).filter(|_| self.search != Search::Unpinned);
         if let Some(service) = self.named_service(id.is_some() || pinned.is_some())? {
             let origin = service.to_string();
-            return self.cached(&origin, id.or(service.id.clone()), |finder| {
+            let found = self.cached(&origin, id.or(service.id.clone()), |finder| {
                 let pem = finder.remote()?.certificate(&service)?;
                 Ok((certificates::parse(&Source::from_bytes(&origin, &pem)?)?, origin.clone()))
             });
+            return Ok(Found { home: service.id.and(Some(service.namespace)), ..found? });
         }
         if let Some(path) = pinned {
+            if let Some(home) = &self.flags.controller.controller_namespace {
+                self.say_once(format!(
+                    "warning: {home} is not asked, since a certificate is pinned"
+                ));
+            }
             let origin = format!("{} (pinned)", path.display());
             return self.cached(&origin, id, |_| {
                 Ok((certificates::parse(&Source::read(&path)?)?, origin.clone()))
@@ -208,13 +232,18 @@ impl Finder {
                 "warning: no rule in {name} pins a certificate for this; asking the cluster"
             ));
         }
-        let advice = "no certificate: pass --cert, pin one with `tenantseal cert --pin`, or let the cluster be asked";
-        let (namespace, id, published) = self.discover(target, id).context(advice)?;
+        let (namespace, id, published) = self.discover(target, id).map_err(|error| {
+            anyhow!(
+                "no certificate: {}; check --namespace and --controller-namespace, or get the \
+                 certificate from whoever runs the controller and pass --cert",
+                describe(&error)
+            )
+        })?;
         let origin = format!("ConfigMap {namespace}/{}", id.object_name());
         let pem =
             published.certificate.with_context(|| format!("{origin} has no certificate yet"))?;
         let certificate = Certificate::from_pem(pem.as_bytes()).context(origin.clone())?;
-        Ok(Found { certificate, id: Some(id), origin })
+        Ok(Found { certificate, id: Some(id), origin, home: published.home })
     }
 
     /// Whether the object's controller can open it.
@@ -275,7 +304,7 @@ impl Finder {
 
     pub fn say_once(&mut self, message: String) {
         if !self.said.contains(&message) {
-            note(&message);
+            note(one_line(&message));
             self.said.insert(message);
         }
     }
@@ -291,7 +320,7 @@ impl Finder {
             None => load(self)?,
         };
         self.certificates.insert(key.to_owned(), (certificate.clone(), origin.clone()));
-        Ok(Found { certificate, id, origin })
+        Ok(Found { certificate, id, origin, home: None })
     }
 
     fn remote(&mut self) -> anyhow::Result<Rc<Remote>> {
@@ -342,32 +371,54 @@ impl Finder {
         Ok(self.named_service.insert(service).clone())
     }
 
-    /// The one controller that publishes in the object's namespace, else in the home that the flags name.
-    fn discover(
-        &mut self,
-        target: &Target,
-        id: Option<ControllerId>,
-    ) -> anyhow::Result<(Namespace, ControllerId, Published)> {
+    /// The one controller that is at home where the flags say, else that publishes in the object's
+    /// namespace. It is enough that one of the two can be read.
+    fn discover(&mut self, target: &Target, id: Option<ControllerId>) -> anyhow::Result<Candidate> {
         let own = target.namespace.clone().map_or_else(|| self.default_namespace(), Ok)?;
         let home = self.flags.controller.controller_namespace.clone();
-        let namespaces: Vec<Namespace> = [own.parse()?].into_iter().chain(home).unique().collect();
-        for namespace in &namespaces {
-            let key = (namespace.clone(), id.clone());
-            let found = match self.published.get(&key) {
-                Some(found) => found.clone(),
-                None => self.remote()?.published(namespace, id.as_ref())?,
-            };
-            self.published.insert(key, found.clone());
-            match found.as_slice() {
-                [] => {}
-                [(id, published)] => return Ok((namespace.clone(), id.clone(), published.clone())),
-                several => bail!(
-                    "controllers {} all serve namespace {namespace}: choose one with --controller-id",
-                    several.iter().map(|(id, _)| id).join(" and ")
-                ),
+        let namespaces: Vec<Namespace> =
+            [own.parse()?].into_iter().chain(home.clone()).unique().collect();
+        let (answers, errors): (Vec<_>, Vec<_>) =
+            namespaces.iter().map(|namespace| self.published(namespace, &id)).partition_result();
+        let is_at_home = |(_, _, published): &&Candidate| home.is_some() && published.home == home;
+        let at_home = answers.iter().map(|found| found.iter().filter(is_at_home).collect_vec());
+        let anywhere = answers.iter().map(|found| found.iter().collect_vec());
+        match at_home.chain(anywhere).find(|found| !found.is_empty()).unwrap_or_default()[..] {
+            [] => {}
+            [found] => {
+                if let Some(home) = home.as_ref().filter(|_| !is_at_home(&found)) {
+                    self.say_once(format!(
+                        "warning: no controller was found at home in {home}; using {}, which serves {}",
+                        found.1, found.0
+                    ));
+                }
+                return Ok(found.clone());
             }
+            ref several @ [(namespace, ..), ..] => bail!(
+                "controllers {} all serve namespace {namespace}: choose one with --controller-id",
+                several.iter().map(|(_, id, _)| id).join(" and ")
+            ),
         }
         let which = id.map(|id| format!(" with id {id}")).unwrap_or_default();
-        bail!("no controller{which} publishes in namespace {}", namespaces.iter().join(" or "))
+        Err(errors.into_iter().next().unwrap_or_else(|| {
+            anyhow!(
+                "no controller{which} publishes in namespace {}",
+                namespaces.iter().join(" or ")
+            )
+        }))
+    }
+
+    fn published(
+        &mut self,
+        namespace: &Namespace,
+        id: &Option<ControllerId>,
+    ) -> anyhow::Result<Vec<Candidate>> {
+        let key = (namespace.clone(), id.clone());
+        if !self.published.contains_key(&key) {
+            let found = self.remote().and_then(|remote| remote.published(namespace, id.as_ref()));
+            self.published.insert(key.clone(), found.map_err(|error| describe(&error)));
+        }
+        let found = self.published[&key].clone().map_err(anyhow::Error::msg)?;
+        Ok(found.into_iter().map(|(id, published)| (namespace.clone(), id, published)).collect())
     }
 }

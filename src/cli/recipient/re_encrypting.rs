@@ -1,14 +1,15 @@
 //! Moving the SealedSecrets of a stream to their recipient's newest key.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::Value;
 
 use super::{Finder, Target};
-use crate::api::{SealedSecret, StringMap, annotation};
+use crate::api::{SealedSecret, Spec, StringMap, annotation};
 use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, put};
 use crate::cli::files::streams::{placed, sealed_objects};
-use crate::cli::files::suffix;
+use crate::cli::files::{saving, suffix};
+use crate::cli::terminal::note;
 use crate::crypto::PrivateKey;
 use crate::manifest::{Object, Stream};
 use crate::sealing;
@@ -36,6 +37,28 @@ pub fn renewed_texts(
         texts.push(stream.edited(changes)?);
     }
     Ok(texts)
+}
+
+/// Saves each file whose text changed. None is saved unless all look as if they can be.
+pub fn save_all(streams: &[Stream], texts: &[String]) -> anyhow::Result<()> {
+    let files = streams.iter().map(|stream| &stream.source).zip(texts);
+    let changed: Vec<_> =
+        files.filter(|(file, text)| file.is_file() && file.text != **text).collect();
+    let obstacles = changed.iter().filter_map(|(file, _)| saving::rehearse_edit(file).err());
+    let count = obstacles.inspect(|obstacle| note(format_args!("error: {obstacle}"))).count();
+    ensure!(count == 0, "no file was changed, since {count} of {} cannot be", changed.len());
+    for (index, (file, text)) in changed.iter().enumerate() {
+        if let Err(error) = saving::save_edit(file, text) {
+            let (done, left) = changed.split_at(index);
+            for (state, files) in [("re-encrypted", done), ("not re-encrypted", left)] {
+                files
+                    .iter()
+                    .for_each(|(file, _)| note(format_args!("{state}: {}", file.place(None))));
+            }
+            bail!("{error}; {} of {} files were not re-encrypted", left.len(), changed.len());
+        }
+    }
+    Ok(())
 }
 
 /// The hint is never taken as proof that the newest key seals an object: after a wrong one,
@@ -80,16 +103,18 @@ fn with_ciphertext_of(
         bail!("the controller's reply has another scope");
     }
     let mut changed = items != old.spec.encrypted_data;
+    let mut renewed_spec = Spec { encrypted_data: items.clone(), ..old.spec.clone() };
     put(&mut value, ENCRYPTED_DATA, items)?;
     if let Some(before) = old.spec.whole_secret() {
         let whole =
             renewed.spec.whole_secret().context("the controller's reply lacks spec.data")?;
         changed |= whole != before;
+        renewed_spec.data = Some(whole.into());
         put(&mut value, &["spec"], [("data".into(), whole.into())].into())?;
     }
     // The values are the same, so the name still stands for them.
     if old.annotations().contains_key(suffix::MADE_FROM) && !suffix::is_stale(old) {
-        let contents = suffix::contents(&serde_json::from_value(value.clone())?);
+        let contents = suffix::contents(&SealedSecret { spec: renewed_spec, ..old.clone() });
         put(&mut value, ANNOTATIONS, [(suffix::MADE_FROM.into(), contents)].into())?;
     }
     let had_hint = old.annotations().contains_key(annotation::SEALED_WITH);

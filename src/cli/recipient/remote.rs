@@ -12,6 +12,7 @@ use tokio::runtime::Runtime;
 
 use crate::api::{ControllerId, Namespace, Published, SealedSecret, is_object_name, label};
 use crate::cli::cluster::ClusterFlags;
+use crate::cli::terminal::one_line;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one request may keep being told to slow down.
@@ -169,17 +170,23 @@ impl Remote {
     fn wait<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         let limited =
             self.runtime.block_on(async { tokio::time::timeout(self.timeout, work).await });
-        limited.map_err(|_| anyhow!("the cluster did not answer within {:?}", self.timeout))
+        let limit = humantime::format_duration(self.timeout);
+        limited.map_err(|_| anyhow!("the cluster did not answer within {limit}"))
     }
 }
 
 fn refusal(service: &Service, status: StatusCode, body: &[u8]) -> anyhow::Error {
-    anyhow!("{service} answered {status}: {}", explanation(body))
+    let fix = match status {
+        StatusCode::UNAUTHORIZED => "; log in again",
+        StatusCode::FORBIDDEN => "; ask for that right on services/proxy",
+        _ => "",
+    };
+    anyhow!("{service} answered {status}: {}{fix}", explanation(body))
 }
 
 /// The API server explains itself in a Status, and a controller in plain text.
 fn explanation(body: &[u8]) -> String {
     let explained = serde_json::from_slice::<kube::core::Status>(body).map(|status| status.message);
     let message = explained.unwrap_or_else(|_| String::from_utf8_lossy(body).into_owned());
-    format!("{:.500}", message.trim())
+    one_line(&format!("{:.500}", message.trim()))
 }

@@ -14,7 +14,7 @@ use crate::cli::files::clear_text::check_passes_through;
 use crate::cli::files::streams::{OutputFlags, check_namespace, no_namespace};
 use crate::cli::files::suffix::{self, SUFFIX_LENGTH};
 use crate::cli::files::values;
-use crate::cli::terminal::{Misuse, note};
+use crate::cli::terminal::{Misuse, warn};
 use crate::manifest::{Format, Object, Stream, Writer, objects};
 use crate::sealing::{SealOptions, check_names};
 
@@ -46,8 +46,7 @@ pub fn secrets_in<'a>(
 ) -> anyhow::Result<Vec<(Object<'a>, Secret)>> {
     let mut secrets = Vec::new();
     for object in streams.iter().flat_map(Stream::objects) {
-        let has = |field| object.node.get(field).is_some();
-        if object.is_secret() || (object.kind.is_empty() && (has("stringData") || has("data"))) {
+        if object.may_be_secret() {
             let secret = objects::secret(&object)?;
             secrets.push((object, secret));
         } else {
@@ -80,12 +79,12 @@ pub fn seal_streams(
         check_namespace(&object, finder.cluster().namespace.as_deref())?;
         flags.fill_namespace(&mut secret, finder).with_context(|| no_namespace(&object))?;
         if !names.insert((secret.namespace().to_owned(), secret.name().to_owned())) {
-            note(format_args!("warning: {}: a second Secret of this name", object.place(&[])));
+            warn(object.error(&[], "a second Secret of this name"));
         }
         let job = flags.job(secret, object.stream.source.path.as_deref(), finder);
         jobs.push((job.with_context(|| object.place(&[]))?, object));
     }
-    let format = flags.output.format(streams);
+    let format = flags.output.format(streams.first());
     let seal = |(job, object): &(Job, Object)| {
         let value = job.seal().with_context(|| object.place(&[]))?;
         Ok(if object.pointer.is_empty() {
@@ -221,6 +220,7 @@ impl SealFlags {
                     .into(),
             );
         }
+        finder.remark_on_secret(&secret, &scope);
         Ok(Job { secret, scope, recipient })
     }
 }

@@ -2,6 +2,8 @@
 
 mod failure;
 mod report;
+mod text;
 
-pub use failure::{Misuse, exit_code, note, printable};
+pub use failure::{Misuse, describe, exit_code, note, refusal_text, warn};
 pub use report::{OutputFlag, print, say, short_key, table};
+pub use text::one_line;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::cli::terminal::printable;
+use super::text::{is_unprintable, printable};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Style {
@@ -35,11 +35,13 @@ impl OutputFlag {
     }
 }
 
-/// With JSON's own escapes for the control characters that serde leaves as they are.
+/// With JSON's own escapes for the unprintable characters that serde leaves as they are.
 fn json(report: &impl Serialize) -> serde_json::Result<String> {
-    let escaped = |character: char| match character {
-        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
-        _ => character.to_string(),
+    let escaped = |character: char| {
+        if character == '\n' || !is_unprintable(character) {
+            return character.to_string();
+        }
+        character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).join("")
     };
     Ok(serde_json::to_string_pretty(report)?.chars().map(escaped).collect())
 }

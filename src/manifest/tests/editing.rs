@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{awkward_text, parse};
-use crate::manifest::{Error, Stream};
+use crate::manifest::Error;
 
 fn try_edit(text: &str, change: impl FnOnce(&mut Value)) -> Result<String, Error> {
     let stream = parse(text);
@@ -87,16 +87,4 @@ fn adding_any_entry_and_removing_it_restores_the_text() {
         });
         assert_eq!(removed, *before);
     }
-}
-
-#[test]
-fn saving_keeps_the_encoding_and_refuses_a_file_that_changed() {
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("a.yaml");
-    std::fs::write(&path, utf16("\u{feff}a: é\n")).unwrap();
-    let stream = Stream::read(&path).unwrap();
-    stream.source.save("a: ü\n").unwrap();
-    assert!(stream.source.save("a: lost\n").unwrap_err().problem.contains("changed meanwhile"));
-    assert_eq!(std::fs::read(&path).unwrap(), utf16("\u{feff}a: ü\n"));
 }

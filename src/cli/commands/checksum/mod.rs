@@ -10,11 +10,12 @@ use serde_json::Value;
 
 use crate::api::annotation;
 use crate::cli::files::editing::put;
+use crate::cli::files::losses::Content;
 use crate::cli::files::overwrite::ForceFlag;
-use crate::cli::files::streams::{InputFlags, OutputFlags};
+use crate::cli::files::streams::{InputFlags, OutputFlags, served};
 use crate::cli::terminal::note;
 use crate::crypto;
-use crate::manifest::{Audience, Object, Stream, Writer, objects};
+use crate::manifest::{Object, Stream, Writer};
 use crate::sealing::items_digest;
 use references::{WORKLOADS, secrets_seen_by};
 
@@ -43,7 +44,7 @@ pub fn run(Args { input, output, force }: Args) -> anyhow::Result<()> {
     let mut digests = Digests::new();
     for object in streams.iter().flat_map(Stream::objects) {
         if object.is_sealed_secret() {
-            let digest = items_digest(&objects::sealed_secret(&object)?);
+            let digest = items_digest(&served(&object)?);
             let name = object.name().unwrap_or_default();
             digests.entry(name).or_default().push((object.namespace(), digest));
         } else if object.is_secret() {
@@ -51,7 +52,7 @@ pub fn run(Args { input, output, force }: Args) -> anyhow::Result<()> {
             note(format_args!("warning: {place}: this Secret is not sealed, so it does not count"));
         }
     }
-    let mut writer = Writer::new(output.format(&streams));
+    let mut writer = Writer::new(output.format(streams.first()));
     let mut count = 0;
     for stream in &streams {
         let mut changes = Vec::new();
@@ -65,7 +66,7 @@ pub fn run(Args { input, output, force }: Args) -> anyhow::Result<()> {
     if count == 0 {
         note("warning: no pod template in the input uses a SealedSecret in it");
     }
-    force.write(&output, &writer.finish(), Audience::Anyone)
+    output.write(&writer.finish(), Content::Public, force.rule())
 }
 
 fn annotated(object: &Object, digests: &Digests) -> anyhow::Result<Option<Value>> {

@@ -12,12 +12,15 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
 use crate::api::{Plaintext, Secret};
+use crate::cli::files::losses::Content;
+use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::values::{self, PasswordLength};
 use crate::cli::recipient::sealing::SealFlags;
 use crate::cli::recipient::{Finder, Search};
-use crate::cli::terminal::Misuse;
+use crate::cli::terminal::{Misuse, warn};
+use crate::crypto::ForeignCiphertext;
 use crate::manifest::objects::check_item_name;
-use crate::manifest::{Audience, Source, Writer};
+use crate::manifest::{Place, Source, Writer};
 
 /// Make a SealedSecret, as `kubectl create secret` makes a Secret
 #[derive(clap::Subcommand)]
@@ -121,18 +124,16 @@ impl Common {
     ) -> anyhow::Result<()> {
         let Self { name, force, flags } = self;
         flags.check()?;
-        // The file may hold the only copy of a generated password.
-        if let Some(path) = flags.output.path().filter(|path| path.is_file() && !force) {
-            bail!("{} exists: change it with `tenantseal set`, or pass --force", path.display());
-        }
+        let rule = Overwrite { guard: Guard::AnyFile, force: *force };
+        flags.output.path().map_or(Ok(()), |path| rule.check_existence(path))?;
         let mut secret =
             Secret { type_: type_.map(Into::into), data: items()?.0, ..Secret::default() };
         secret.metadata.name = Some(name.clone());
         let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Usual);
         flags.fill_namespace(&mut secret, &mut finder).context("pass --namespace")?;
-        let mut writer = Writer::new(flags.output.format(&[]));
+        let mut writer = Writer::new(flags.output.format(None));
         writer.push(&flags.job(secret, None, &mut finder)?.seal()?)?;
-        flags.output.write(&writer.finish(), Audience::Anyone)
+        flags.output.write(&writer.finish(), Content::Public, rule)
     }
 }
 
@@ -151,11 +152,13 @@ impl Items {
     fn add_path(&mut self, item: Option<&str>, path: &Path) -> anyhow::Result<()> {
         if item.is_none() && path.is_dir() {
             let entries =
-                path.read_dir().with_context(|| format!("cannot read {}", path.display()))?;
+                path.read_dir().with_context(|| format!("cannot read {}", Place::of_path(path)))?;
             for entry in entries {
                 let file = entry?.path();
                 if file.is_file() {
                     self.add_path(None, &file)?;
+                } else if !file.ends_with(".git") {
+                    warn(Place::of_path(&file).error("passed over: only a file becomes an item"));
                 }
             }
             return Ok(());
@@ -178,6 +181,13 @@ fn parse_generated(text: &str) -> Result<(String, PasswordLength), &'static str>
     }
 }
 
+/// Whether it has the checksum that SOPS adds to a file, in any of its formats.
+fn is_from_sops(source: &Source) -> bool {
+    source.text.lines().map(|line| line.trim_start().trim_start_matches('"')).any(|line| {
+        (line.starts_with("sops_mac") || line.starts_with("mac")) && line.contains("ENC[")
+    })
+}
+
 impl Generic {
     fn items(&self) -> anyhow::Result<Items> {
         let mut items = Items::default();
@@ -192,6 +202,11 @@ impl Generic {
         }
         for path in &self.from_env_file {
             let source = Source::read(path)?;
+            if let Some(found) =
+                ForeignCiphertext::within(source.text.as_bytes()).filter(|_| is_from_sops(&source))
+            {
+                bail!(source.place(None).error(format_args!("this file is {found}")));
+            }
             let variables = env_file::parse(&source)?;
             if variables.is_empty() {
                 bail!(source.place(None).error("it holds no NAME=VALUE line"));
@@ -216,6 +231,11 @@ impl Generic {
 impl Tls {
     fn items(&self) -> anyhow::Result<Items> {
         let (chain, key) = (Source::read(&self.tls_cert)?, Source::read(&self.tls_key)?);
+        for file in [&chain, &key] {
+            if let Some(found) = ForeignCiphertext::within(file.text.as_bytes()) {
+                bail!(file.place(None).error(format_args!("this file is {found}")));
+            }
+        }
         let certificates = CertificateDer::pem_slice_iter(chain.text.as_bytes());
         let certificates =
             certificates.collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty());
@@ -228,7 +248,11 @@ impl Tls {
         if let Err(rustls::Error::InconsistentKeys(_)) =
             rustls::sign::CertifiedKey::from_der(certificates, private_key, &provider)
         {
-            bail!("{} is not the key of the first certificate in {}", key.name, chain.name);
+            bail!(
+                "{} is not the key of the first certificate in {}",
+                key.place(None),
+                chain.place(None)
+            );
         }
         let items = [("tls.crt", chain), ("tls.key", key)];
         Ok(Items(items.map(|(item, file)| (item.into(), file.text.into_bytes().into())).into()))
@@ -243,6 +267,9 @@ impl DockerRegistry {
         };
         if password.is_empty() {
             bail!("the registry's password is empty");
+        }
+        if let Some(found) = ForeignCiphertext::of(password.as_bytes()) {
+            bail!("the registry's password is {found}");
         }
         let user = &self.docker_username;
         let mut entry = json!({"username": user, "password": password});

@@ -10,13 +10,15 @@ use zeroize::Zeroizing;
 
 use super::store::{KeyringFlags, Store};
 use crate::api::Secret;
+use crate::cli::files::losses::Content;
+use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::private_keys;
 use crate::cli::terminal::print;
 use crate::cli::terminal::say;
 use crate::cli::terminal::{Misuse, note};
 use crate::crypto::Fingerprint;
 use crate::keyring::{Key, Keyring};
-use crate::manifest::{Audience, replace_file, to_yaml};
+use crate::manifest::to_yaml;
 
 /// Write every private key as a Secret that Bitnami's controller and kubeseal also read
 #[derive(clap::Args)]
@@ -25,10 +27,13 @@ use crate::manifest::{Audience, replace_file, to_yaml};
   tenantseal keys export -n red-system | age -r RECIPIENT > red-keys.yaml.age")]
 pub struct Export {
     /// A file that only you can read, or - for stdout even if it is a terminal [default: stdout]
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", group = "destination")]
     file: Option<PathBuf>,
+    /// The same as --file
+    #[arg(value_name = "FILE", group = "destination")]
+    plain: Option<PathBuf>,
     /// Replace the file even if it has keys that the keyring lacks, or is no backup
-    #[arg(long, requires = "file")]
+    #[arg(long, requires = "destination")]
     force: bool,
     #[command(flatten)]
     keyring: KeyringFlags,
@@ -44,7 +49,8 @@ struct List {
 
 impl Export {
     pub async fn run(self) -> Result<()> {
-        if self.file.is_none() && std::io::stdout().is_terminal() {
+        let file = self.file.or(self.plain);
+        if file.is_none() && std::io::stdout().is_terminal() {
             bail!(Misuse(
                 "private keys would appear on the terminal: pass --file FILE, or --file -".into()
             ));
@@ -56,34 +62,17 @@ impl Export {
         let count = items.len();
         ensure!(count > 0, "the keyring {} has no key that can be read", store.address);
         let text = Zeroizing::new(to_yaml(&List { api_version: "v1", kind: "List", items })?);
-        match self.file.filter(|file| file != "-") {
+        match file.filter(|file| file != "-") {
             None => print(&text)?,
             Some(file) => {
-                if !self.force && file.metadata().is_ok_and(|old| old.is_file() && old.len() > 0) {
-                    ensure_nothing_is_lost(file.clone(), &keyring)?;
-                }
-                replace_file(&file, text.as_bytes(), Audience::Owner)?;
+                let rule = Overwrite { guard: Guard::AnyLoss, force: self.force };
+                rule.write(&file, &text, Content::Keys)?;
             }
         }
         note(format_args!("Keys exported from {}: {count}", store.address));
         store.warn_of_lost(&keyring);
         Ok(())
     }
-}
-
-/// The old backup may be the last copy of a key, such as a retired one that old commits need.
-fn ensure_nothing_is_lost(file: PathBuf, keyring: &Keyring) -> Result<()> {
-    let refusal =
-        format!("{} was not replaced; choose another file, or pass --force", file.display());
-    let old = private_keys::load(&[file]).map_err(|error| error.context(refusal.clone()))?;
-    let only_there = old
-        .keys()
-        .into_iter()
-        .map(Key::fingerprint)
-        .filter(|key| keyring.get(key).is_none())
-        .join(", ");
-    ensure!(only_there.is_empty(), "{refusal}: it has {only_there}, which the keyring lacks");
-    Ok(())
 }
 
 /// Add keys from backups, Bitnami's key Secrets or PEM files; none is ever removed
@@ -93,8 +82,11 @@ fn ensure_nothing_is_lost(file: PathBuf, keyring: &Keyring) -> Result<()> {
   tenantseal keys import -n red-system --check -f red-keys.yaml")]
 pub struct Import {
     /// Files, folders or - for stdin
-    #[arg(short, long, value_name = "FILE", required = true, num_args = 1..)]
+    #[arg(short, long, value_name = "FILE", required_unless_present = "plain", num_args = 1..)]
     file: Vec<PathBuf>,
+    /// The same as --file
+    #[arg(value_name = "FILE")]
+    plain: Vec<PathBuf>,
     /// Change nothing; exit with 1 unless the files have every key that is live or lost
     #[arg(long)]
     check: bool,
@@ -104,7 +96,7 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let backup = private_keys::load(&self.file)?;
+        let backup = private_keys::load(&[self.plain, self.file].concat())?;
         let store = self.keyring.open().await?;
         if self.check { check(&store, &backup).await } else { import(&store, &backup).await }
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use super::{Common, names, title, unplaced};
+use super::{Common, names, unplaced};
 use crate::api::{
     ControllerId, Scope, SealedSecret, SecretTemplate, Spec, StringMap, annotation, is_object_name,
     label,
@@ -31,7 +31,7 @@ const FIELDS: &[&str] = &[
 ];
 
 pub fn run(config: &Object) -> anyhow::Result<[Value; 2]> {
-    names::with_stand_in(&generate(config).with_context(|| title(config))?)
+    names::with_stand_in(&generate(config).with_context(|| config.title())?)
 }
 
 fn generate(config: &Object) -> anyhow::Result<SealedSecret> {
@@ -52,7 +52,7 @@ fn generate(config: &Object) -> anyhow::Result<SealedSecret> {
             labels.insert(label::CONTROLLER_ID.into(), id.to_string());
         }
         None => {
-            note(format_args!("warning: {} names no controller; set controllerId", title(config)))
+            note(format_args!("warning: {} names no controller; set controllerId", config.title()))
         }
     }
     match config.node.get("disableNameSuffixHash").map(Node::value) {

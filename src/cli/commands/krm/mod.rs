@@ -11,13 +11,12 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::api::{ControllerId, Scope};
-use crate::cli::files::streams::GENERATOR;
+use crate::cli::files::streams::{GENERATOR, TRANSFORMER};
 use crate::cli::terminal::print;
 use crate::manifest::objects::{optional_text, suggestion};
 use crate::manifest::{Error, Object, Stream, Writer};
 
 const API_VERSION: &str = "tenantseal.dev/v1alpha1";
-const TRANSFORMER: &str = "SealedSecretTransformer";
 
 /// Run as a Kustomize function: seal every Secret, or build a SealedSecret from sealed values
 ///
@@ -25,21 +24,33 @@ const TRANSFORMER: &str = "SealedSecretTransformer";
 /// ResourceList on stdin. It never asks a cluster.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example, as a file under `transformers:`, which makes Kustomize run `tenantseal krm`:
+    after_help = "Example, as a file under `transformers:`, which makes Kustomize do as `tenantseal krm`:
   apiVersion: tenantseal.dev/v1alpha1
   kind: SealedSecretTransformer
   metadata:
     name: seal
     annotations:
-      config.kubernetes.io/function: 'exec: {path: tenantseal, args: [krm]}'
+      config.kubernetes.io/function: 'exec: {path: tenantseal}'
 
-  kustomize build --enable-alpha-plugins --enable-exec ."
+  kustomize build --enable-alpha-plugins --enable-exec .
+
+Without --enable-exec, and in `kubectl kustomize`, Kustomize skips the function and prints the
+Secrets in clear. docs/kustomize.md has a guard that makes such a build fail."
 )]
 pub struct Args {}
 
 pub fn run() -> anyhow::Result<()> {
-    let stream = Stream::read(Path::new("-"))?;
-    let config = function_config(&stream)?;
+    answer(&Stream::read(Path::new("-"))?)
+}
+
+/// Kustomize passes a function no arguments before 5.7, so its request may come with no command.
+pub fn answer_if_asked(stream: &Stream) -> Option<anyhow::Result<()>> {
+    let version = stream.documents.first()?.root.at(&["functionConfig", "apiVersion"])?.text()?;
+    version.starts_with("tenantseal.dev/").then(|| answer(stream))
+}
+
+fn answer(stream: &Stream) -> anyhow::Result<()> {
+    let config = function_config(stream)?;
     let items = stream.objects().filter(|item| !item.pointer.is_empty());
     let items = match config.kind {
         TRANSFORMER => transformer::run(&config, items)?,
@@ -93,9 +104,4 @@ impl Common {
 /// Lines of the ResourceList mean nothing to whoever wrote the kustomization.
 fn unplaced(error: Error) -> anyhow::Error {
     anyhow::Error::msg(error.problem)
-}
-
-/// What stands in for a place in an error.
-fn title(object: &Object) -> String {
-    format!("{} {}", object.kind, object.namespace().into_iter().chain(object.name()).join("/"))
 }

@@ -3,12 +3,13 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use super::{Common, names, title, unplaced};
+use super::{Common, names, unplaced};
 use crate::api::{Scope, SealedSecret, Secret};
 use crate::cli::files::clear_text::check_passes_through;
 use crate::cli::files::moves;
 use crate::cli::recipient::sealing::SealFlags;
 use crate::cli::recipient::{ControllerFlags, Finder, RecipientFlags, Search};
+use crate::cli::terminal::warn;
 use crate::manifest::objects::{self, check_fields, optional_text};
 use crate::manifest::{Node, Object};
 
@@ -20,11 +21,11 @@ pub fn run<'a>(
     config: &Object,
     items: impl Iterator<Item = Object<'a>>,
 ) -> anyhow::Result<Vec<Value>> {
-    let flags = read_flags(config).with_context(|| title(config))?;
+    let flags = read_flags(config).with_context(|| config.title())?;
     let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Offline);
     let mut output = Vec::new();
     for item in items {
-        output.extend(transform(&item, &flags, &mut finder).with_context(|| title(&item))?);
+        output.extend(transform(&item, &flags, &mut finder).with_context(|| item.title())?);
     }
     Ok(output)
 }
@@ -48,7 +49,9 @@ fn transform(item: &Object, flags: &SealFlags, finder: &mut Finder) -> anyhow::R
         return Ok(names::with_stand_in(&seal(item, flags, finder)?)?.into());
     }
     if item.is_sealed_secret() {
-        check_still_opens(&objects::sealed_secret(item).map_err(unplaced)?)?;
+        let (sealed, flaws) = objects::served_sealed_secret(item).map_err(unplaced)?;
+        flaws.iter().for_each(|flaw| warn(format_args!("{}: {}", item.title(), flaw.problem)));
+        check_still_opens(&sealed)?;
     }
     check_passes_through(item).map_err(unplaced)?;
     Ok(vec![item.value()])

@@ -12,16 +12,20 @@ use crate::cli::cluster::KubectlFlags;
 use crate::cli::recipient::RecipientFlags;
 use crate::manifest::Format;
 
+const PATHS: &str = "paths";
+
 /// klog's flags, which are accepted and do nothing.
-const LOG_SWITCHES: [&str; 6] = [
+const LOG_SWITCHES: [&str; 7] = [
     "add_dir_header",
     "alsologtostderr",
+    "legacy_stderr_threshold_behavior",
     "logtostderr",
     "one_output",
     "skip_headers",
     "skip_log_headers",
 ];
-const LOG_SETTINGS: [&str; 7] = [
+const LOG_SETTINGS: [&str; 8] = [
+    "alsologtostderrthreshold",
     "log_backtrace_at",
     "log_dir",
     "log_file",
@@ -37,9 +41,15 @@ pub struct Flags {
     /// Input file [default: stdin]
     #[arg(short = 'f', long, value_name = "FILE")]
     pub secret_file: Option<PathBuf>,
+    /// Plain arguments, which stand for -f.
+    #[arg(skip)]
+    pub paths: Vec<PathBuf>,
     /// Output file [default: stdout]
     #[arg(short = 'w', long, value_name = "FILE")]
     pub sealed_secret_file: Option<PathBuf>,
+    /// Let -w overwrite a private key
+    #[arg(long)]
+    pub force: bool,
     /// Output format; a -w file named .yaml or .yml is always YAML
     #[arg(short = 'o', long, default_value = "json", ignore_case = true)]
     pub format: Format,
@@ -91,6 +101,8 @@ impl Flags {
     pub fn read(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Self::from_arg_matches(matches)?;
         flags.cluster.kubectl = flags.kubectl.clone();
+        flags.paths =
+            matches.try_get_many(PATHS).ok().flatten().into_iter().flatten().cloned().collect();
         // Guides export this variable for the controller's namespace, so it contradicts no file.
         if matches.value_source("namespace") == Some(ValueSource::EnvVariable) {
             flags.cluster.fallback_namespace = flags.cluster.namespace.take();
@@ -129,9 +141,15 @@ pub fn with_go_syntax(command: clap::Command) -> clap::Command {
 }
 
 /// Parses the arguments, and reads each flag that is not among them from `SEALED_SECRETS_<FLAG>`.
-pub fn matches(command: clap::Command, arguments: Vec<OsString>) -> ArgMatches {
+pub fn matches(
+    command: clap::Command,
+    arguments: Vec<OsString>,
+) -> Result<ArgMatches, clap::Error> {
     let (arguments, emptied) = without_empty_values(&command, arguments);
-    with_environment(command, &emptied).get_matches_from(arguments)
+    // Only here, so that a misspelt command is not taken for a file.
+    let paths =
+        Arg::new(PATHS).action(ArgAction::Append).value_parser(clap::value_parser!(PathBuf));
+    with_environment(command, &emptied).arg(paths.hide(true)).try_get_matches_from(arguments)
 }
 
 fn with_environment(command: clap::Command, except: &[clap::Id]) -> clap::Command {

@@ -10,28 +10,35 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::api::{Scope, Secret, annotation};
-use crate::cli::files::editing;
+use crate::cli::files::losses::Content;
+use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::private_keys;
-use crate::cli::files::recovery::unseal_all;
+use crate::cli::files::recovery::{Recovered, unseal_all};
 use crate::cli::files::streams::{InputFlags, OutputFlags, placed, sealed_objects};
 use crate::cli::files::values;
+use crate::cli::files::{editing, saving};
 use crate::cli::recipient::merging::Destination;
-use crate::cli::recipient::re_encrypting::renewed_texts;
+use crate::cli::recipient::re_encrypting::{renewed_texts, save_all};
 use crate::cli::recipient::sealing::{SealFlags, seal_streams, secrets_in};
 use crate::cli::recipient::{Finder, Search, Target, Verdict};
 use crate::cli::terminal::print;
-use crate::cli::terminal::{Misuse, note};
-use crate::manifest::{Audience, Format, Object, Stream, Writer};
+use crate::cli::terminal::{Misuse, note, warn};
+use crate::manifest::{Format, Object, Stream, Writer};
 
-pub fn run(flags: Flags) -> anyhow::Result<()> {
+/// Answers input that is meant for another command, and gives `None` for any other.
+pub type Diversion = fn(&Stream) -> Option<anyhow::Result<()>>;
+
+pub fn run(mut flags: Flags, divert: Diversion) -> anyhow::Result<()> {
     if flags.version {
         return print(concat!("tenantseal version: ", env!("CARGO_PKG_VERSION"), "\n"));
     }
+    check_plain_arguments(&flags)?;
+    flags.paths.extend(flags.secret_file.take());
     check(&flags)?;
     let file = flags.sealed_secret_file.clone();
     let format = file.as_deref().and_then(Format::of_file).filter(|named| *named == Format::Yaml);
     let mut run = Run {
-        input: InputFlags { paths: vec![flags.secret_file.clone().unwrap_or_else(|| "-".into())] },
+        input: InputFlags::new(flags.paths.clone()),
         output: OutputFlags { format: format.or(Some(flags.format)), file },
         finder: Finder::new(&flags.recipient, &flags.cluster, Search::AsKubeseal),
         flags: &flags,
@@ -43,8 +50,20 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         None if flags.validate => run.validate(),
         None if flags.re_encrypt => run.re_encrypt(),
         None if flags.recovery_unseal => run.recovery_unseal(),
-        None => run.seal(),
+        None => run.seal(divert),
     }
+}
+
+/// It quotes none, since one that is no file may be a value.
+fn check_plain_arguments(flags: &Flags) -> Result<(), Misuse> {
+    Err(Misuse(if flags.fetch_cert && !flags.paths.is_empty() {
+        "--fetch-cert reads no file; -w names the one to write".into()
+    } else if flags.paths.iter().any(|path| path != "-" && !path.exists()) {
+        "a plain argument stands for -f, and there is no such file; a value is never an argument"
+            .into()
+    } else {
+        return Ok(());
+    }))
 }
 
 fn check(flags: &Flags) -> Result<(), Misuse> {
@@ -62,7 +81,7 @@ fn check(flags: &Flags) -> Result<(), Misuse> {
         format!("{} cannot be used together", chosen.iter().join(" and "))
     } else if !flags.raw && !flags.from_file.is_empty() {
         "--from-file requires --raw".into()
-    } else if flags.raw && flags.from_file.len() + usize::from(flags.secret_file.is_some()) > 1 {
+    } else if flags.raw && flags.from_file.len() + flags.paths.len() > 1 {
         "--raw seals one value: give only one --from-file or -f".into()
     } else if flags.raw && strict && flags.name.is_none() {
         "--raw in strict scope needs --name".into()
@@ -81,8 +100,11 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn seal(&mut self) -> anyhow::Result<()> {
+    fn seal(&mut self, divert: Diversion) -> anyhow::Result<()> {
         let streams = self.input.read()?;
+        if let Some(result) = streams.first().filter(|_| !self.input.is_given()).and_then(divert) {
+            return result;
+        }
         let secrets = self.secrets(&streams)?;
         let flags = SealFlags {
             output: self.output.clone(),
@@ -91,7 +113,7 @@ impl Run<'_> {
             ..SealFlags::default()
         };
         let text = seal_streams(&streams, secrets, &flags, &mut self.finder)?;
-        self.write_documents(&text, Audience::Anyone)
+        self.write_documents(&text, Content::Public)
     }
 
     fn merge_into(&mut self, path: &Path) -> anyhow::Result<()> {
@@ -101,6 +123,7 @@ impl Run<'_> {
         let secrets = self.secrets(&streams)?;
         let only = only.filter(|_| secrets.len() == 1);
         let mut changes: Vec<(Object, serde_json::Value)> = Vec::new();
+        let mut outcomes = Vec::new();
         for (origin, secret) in secrets {
             let cluster = &self.flags.cluster;
             let namespace = secret.metadata.namespace.as_ref().or(cluster.namespace.as_ref());
@@ -128,17 +151,20 @@ impl Run<'_> {
             if secret.name() != sealed.name() || namespace.is_some_and(|n| n != sealed.namespace())
             {
                 let (namespace, name) = (sealed.namespace(), sealed.name());
-                note(format_args!("warning: sealing for {namespace}/{name}, as the file says"));
+                warn(format_args!("sealing for {namespace}/{name}, as the file says"));
             }
             let mut value = object.value();
-            destination.merge(secret, &mut value).with_context(|| origin.place(&[]))?;
+            let merged = destination.merge(secret, &mut value, &mut self.finder);
+            outcomes.extend(merged.with_context(|| origin.place(&[]))?);
             changes.push((object, value));
         }
-        Ok(file.source.save(&file.edited(changes)?)?)
+        saving::save_edit(&file.source, &file.edited(changes)?)?;
+        outcomes.iter().for_each(note);
+        Ok(())
     }
 
     fn raw(&mut self) -> anyhow::Result<()> {
-        let Flags { scope, name, from_file, secret_file, cluster, .. } = self.flags;
+        let Flags { scope, name, from_file, paths, cluster, .. } = self.flags;
         let scope = scope.clone().unwrap_or_default();
         let namespace = match scope.binds_namespace() {
             true => Some(
@@ -149,17 +175,20 @@ impl Run<'_> {
         let target = Target { file: self.output.path().map(PathBuf::from), namespace, id: None };
         let sealer = self.finder.recipient(&target)?.sealer;
         let file = from_file.first().map(|source| values::item_and_path(source).1);
-        let value = values::read(file.or(secret_file.as_deref()), "the value")?;
+        let value = values::read(file.or(paths.first().map(PathBuf::as_path)), "the value")?;
         if !self.flags.allow_empty_data {
             values::require_content(&value)?;
         }
         let (namespace, name) =
             (target.namespace.unwrap_or_default(), name.clone().unwrap_or_default());
-        self.output.write(&sealer.seal_value(&scope, &namespace, &name, &value)?, Audience::Anyone)
+        self.finder.say_where(&namespace, &name, &scope);
+        self.finder.remark_on_value("the value", &value);
+        self.write(&sealer.seal_value(&scope, &namespace, &name, &value)?, Content::Public)
     }
 
     fn fetch_cert(&mut self) -> anyhow::Result<()> {
-        self.output.write(self.finder.certificate_for_here()?.certificate.pem(), Audience::Anyone)
+        let found = self.finder.certificate_for_here()?;
+        self.write(found.certificate.pem(), Content::Public)
     }
 
     fn validate(&mut self) -> anyhow::Result<()> {
@@ -180,23 +209,24 @@ impl Run<'_> {
     fn re_encrypt(&mut self) -> anyhow::Result<()> {
         let streams = self.input.read_sealed()?;
         let texts = renewed_texts(&streams, None, &mut self.finder)?;
-        let mut writer = Writer::new(self.output.format(&[]));
-        let in_place = self.output.file.is_none() && streams.iter().all(|s| s.source.is_file());
-        for (stream, text) in streams.iter().zip(texts) {
-            if !in_place {
-                writer.keep_edited(stream, &text)?;
-            } else if text != stream.source.text {
-                stream.source.save(&text)?;
-            }
+        if self.output.file.is_none() && streams.iter().all(|stream| stream.source.is_file()) {
+            return save_all(&streams, &texts);
         }
-        if in_place { Ok(()) } else { self.write_documents(&writer.finish(), Audience::Anyone) }
+        let mut writer = Writer::new(self.output.format(None));
+        for (stream, text) in streams.iter().zip(texts) {
+            writer.keep_edited(stream, &text)?;
+        }
+        self.write_documents(&writer.finish(), Content::Public)
     }
 
     fn recovery_unseal(&mut self) -> anyhow::Result<()> {
         let keys = private_keys::read(&self.flags.recovery_private_key)?;
         let streams = self.input.read_sealed()?;
-        let mut writer = Writer::new(self.output.format(&[]));
-        for (sealed, secret) in unseal_all(&streams, &keys, &self.flags.cluster)? {
+        let objects: Vec<_> = streams.iter().flat_map(sealed_objects).collect();
+        let Recovered { opened, failures } = unseal_all(&objects, &keys, &self.flags.cluster);
+        failures.into_iter().next().map_or(Ok(()), Err)?;
+        let mut writer = Writer::new(self.output.format(None));
+        for (sealed, secret) in opened {
             let mut value = serde_json::to_value(&secret)?;
             if !annotation::is_set(secret.annotations(), annotation::SKIP_OWNER) {
                 value["metadata"]["ownerReferences"] = json!([{
@@ -210,7 +240,7 @@ impl Run<'_> {
             value.sort_all_objects();
             writer.push(&value)?;
         }
-        self.write_documents(&writer.finish(), Audience::Owner)
+        self.write_documents(&writer.finish(), Content::OpenedWith(&keys))
     }
 
     fn secrets<'s>(&self, streams: &'s [Stream]) -> anyhow::Result<Vec<(Object<'s>, Secret)>> {
@@ -235,9 +265,13 @@ impl Run<'_> {
     }
 
     /// kubeseal's YAML starts with `---`, so that scripts can append one output to another.
-    fn write_documents(&self, text: &str, audience: Audience) -> anyhow::Result<()> {
+    fn write_documents(&self, text: &str, content: Content) -> anyhow::Result<()> {
         let needs_marker =
             self.output.format == Some(Format::Yaml) && !text.starts_with(['-', '%']);
-        self.output.write(&[if needs_marker { "---\n" } else { "" }, text].concat(), audience)
+        self.write(&[if needs_marker { "---\n" } else { "" }, text].concat(), content)
+    }
+
+    fn write(&self, text: &str, content: Content) -> anyhow::Result<()> {
+        self.output.write(text, content, Overwrite { guard: Guard::Keys, force: self.flags.force })
     }
 }

@@ -11,11 +11,12 @@ use itertools::Itertools;
 use pins::Pins;
 use serde::Serialize;
 
-use crate::cli::files::streams::InputFlags;
-use crate::cli::files::survey::{self, File};
+use crate::cli::files::passed_over::PassedOver;
+use crate::cli::files::streams::{InputFlags, TRANSFORMER};
+use crate::cli::files::survey::File;
 use crate::cli::terminal::OutputFlag;
 use crate::cli::terminal::note;
-use crate::manifest::Stream;
+use crate::manifest::{Object, Place, Stream};
 
 /// Find plaintext, and SealedSecrets that will not open, with no cluster and no key
 ///
@@ -23,7 +24,7 @@ use crate::manifest::Stream;
 /// to pass over for it alone.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  tenantseal lint -f .
+  tenantseal lint .
   kustomize build overlays/prod | tenantseal lint --skip controller-id -o json")]
 pub struct Args {
     #[command(flatten)]
@@ -46,28 +47,15 @@ struct Report {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    args.input.prompt();
     let mut report = Report { findings: Findings::skipping(args.skip), ..Report::default() };
-    let mut pins = Pins::new();
-    for file in survey::read(&args.input.paths, &["Secret", "SealedSecret"])? {
-        report.files += 1;
-        match file {
-            File::Manifests(stream) => report.check(&stream, &mut pins),
-            File::ChartTemplate(file, stream) => {
-                for object in stream.iter().flat_map(Stream::objects) {
-                    plaintext::check(&object, &mut report.findings, &mut report.unproven);
-                }
-                let path = file.path.display();
-                report.unproven.push(format!("{path} is a Helm template; lint what it renders"));
-            }
-            File::Foreign(_, error) => report.unproven.push(format!(
-                "{} does not parse, and was passed over since it names no Secret",
-                error.place.file
-            )),
-            File::Broken(error) => report.findings.add(Rule::Invalid, error),
-        }
+    let (mut pins, mut passed_over) = (Pins::new(), PassedOver::default());
+    let kinds = ["Secret", "SealedSecret"];
+    args.input.survey(&kinds, &mut passed_over, |file| report.check_file(file, &mut pins))?;
+    if report.files == 0 {
+        passed_over.warn();
     }
     ensure!(report.files > 0, "no YAML or JSON file is in this folder");
+    report.unproven.extend(passed_over.remarks());
     report.unproven.extend(pins.unproven());
     if report.sealed_secrets > 0 {
         let limit = "only a key shows that a value opens; `tenantseal verify` asks the controller";
@@ -80,8 +68,35 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Report {
+    fn check_file(&mut self, file: File, pins: &mut Pins) {
+        self.files += 1;
+        match file {
+            File::Manifests(stream) => self.check(&stream, pins),
+            File::ChartTemplate(path, stream) => {
+                for object in stream.iter().flat_map(Stream::objects) {
+                    plaintext::check(&object, &mut self.findings, &mut self.unproven);
+                }
+                let path = Place::of_path(&path);
+                self.unproven.push(format!("{path} is a Helm template; lint what it renders"));
+            }
+            File::Foreign(path, _) => self.unproven.push(format!(
+                "{} does not parse, and was passed over since it names no Secret",
+                Place::of_path(&path)
+            )),
+            File::Broken(error) => self.findings.add(Rule::Invalid, error),
+        }
+    }
+
     fn check(&mut self, stream: &Stream, pins: &mut Pins) {
         pins.check_certificates(stream, &mut self.findings);
+        for document in &stream.documents {
+            // For a SealedSecret of its own, the rules below say so.
+            let is_embedded = || !stream.objects_in(document).iter().any(Object::is_sealed_secret);
+            if let Some(repeated) = document.repeated_key.clone().filter(|_| is_embedded()) {
+                self.findings.add(Rule::Invalid, repeated);
+            }
+        }
+        self.unproven.extend(unguarded_transformer(stream));
         for object in stream.objects() {
             plaintext::check(&object, &mut self.findings, &mut self.unproven);
             if object.is_sealed_secret()
@@ -103,4 +118,16 @@ impl Report {
         self.unproven.iter().for_each(|limit| note(format_args!("not proven: {limit}")));
         Ok(())
     }
+}
+
+/// Kustomize skips a function that it may not run, and only a patch behind it makes that fail.
+fn unguarded_transformer(stream: &Stream) -> Option<String> {
+    let mut from_there = stream.objects().skip_while(|object| object.kind != TRANSFORMER);
+    let place = from_there.next()?.place(&[]);
+    (!from_there.any(|object| object.kind == "PatchTransformer")).then(|| {
+        format!(
+            "{place}: no guard follows this {TRANSFORMER}, so `kubectl kustomize` prints its \
+             Secrets in clear; docs/kustomize.md has one"
+        )
+    })
 }
