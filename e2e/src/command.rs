@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustix::process::Signal;
 use serde_json::Value;
 
+use crate::debug_output::debug_output_in;
 use crate::objects::documents;
 use crate::process::{Process, read_text, unique};
 use crate::scenario::Stage;
@@ -130,17 +131,26 @@ impl Running {
         });
         let bytes = fs::read(self.stem.with_extension("stdout")).unwrap();
         let stderr = self.stderr();
+        let stdout = String::from_utf8_lossy(&bytes).into_owned();
         // Other makers' tools may quote their input.
         let starts_with = |program| self.line.starts_with(program);
         if ["tenantseal", "kubectl tenantseal", "sh ", "bash "].into_iter().any(starts_with) {
             self.stage.leaks().record(format!("the stderr of `{:.80}`", self.line), stderr.clone());
+            self.assert_no_debug_output(&stderr);
         }
         // Reports give their findings on stdout.
         if starts_with("tenantseal") && !status.success() {
             self.stage.leaks().record(format!("the stdout of `{}`", self.line), bytes.clone());
+            self.assert_no_debug_output(&stdout);
         }
-        let stdout = String::from_utf8_lossy(&bytes).into_owned();
         Output { code: status.code(), stdout, bytes, stderr, line: self.line }
+    }
+
+    #[track_caller]
+    fn assert_no_debug_output(&self, messages: &str) {
+        if let Some(found) = debug_output_in(messages) {
+            panic!("Debug output from `{}`: {found}", self.line);
+        }
     }
 }
 
