@@ -1,4 +1,3 @@
-# The names of the files follow `args`, so `args` must end with --filename.
 - id: tenantseal-lint
   name: tenantseal lint
   description: Finds plaintext Secrets, and SealedSecrets that will not open. Builds tenantseal with cargo.

@@ -87,8 +87,12 @@ fn run(mut arguments: Vec<OsString>) -> anyhow::Result<()> {
 
 /// Whether the first argument is meant as a command, and not as one of kubeseal's flags or a file.
 fn is_command(first: &OsStr) -> bool {
-    first.to_str().is_some_and(|word| word == "help" || Command::has_subcommand(word))
-        || !(matches!(first.as_encoded_bytes(), [] | [b'-', ..]) || Path::new(first).is_file())
+    let is_word = |word: &str| word.starts_with(char::is_alphabetic) && !word.contains(['.', '/']);
+    first.to_str().is_some_and(|word| {
+        word == "help"
+            || Command::has_subcommand(word)
+            || (is_word(word) && !Path::new(word).is_file())
+    })
 }
 
 #[cfg(test)]

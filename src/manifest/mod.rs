@@ -18,7 +18,7 @@ mod write;
 use std::fmt;
 use std::path::Path;
 
-pub use node::Node;
+pub use node::{Descendant, Node};
 pub use source::{Source, read_bytes};
 pub use stream::{Document, Format, Object, Stream};
 pub use write::{Writer, to_yaml};

@@ -1,6 +1,6 @@
 //! What commands say, and that others' text in it stays text.
 
-use tenantseal_e2e::{Scenario, json, secret};
+use tenantseal_e2e::{Scenario, documents, json, secret};
 
 use crate::mock::Mock;
 use crate::support::{MODES, Offline, plain};
@@ -110,6 +110,19 @@ fn a_files_name_cannot_forge_a_line_or_turn_one_around() {
     assert!(!report.stdout.contains('\u{202e}'));
     assert_eq!(report.document()["findings"][0]["file"], "all/a\nerror: \u{202e}b.yaml");
     s.cli(&["lint", "--\u{202e}"]).exits(2).says("--\\u{202e}");
+}
+
+#[test]
+fn a_status_message_cannot_forge_a_line_or_turn_one_around() {
+    let s = Scenario::new();
+    let sealed = s.kubeseal(&plain("db"), &[]).stdout;
+    let mut live = documents(&sealed).remove(0);
+    let synced = json!({"type": "Synced", "status": "False", "message": "a\u{202e}b\nc"});
+    live["metadata"]["generation"] = json!(1);
+    live["status"] = json!({"observedGeneration": 1, "conditions": [synced]});
+    let cluster = Mock::start(move |_| (200, live.to_string()));
+    let wait = s.cli(&["wait", "--kubeconfig", &cluster.kubeconfig(&s)]).stdin(sealed);
+    wait.fails().prints("a\\u{202e}b c").says("a\\u{202e}b\\nc");
 }
 
 #[test]

@@ -71,6 +71,7 @@ fn no_command_overwrites_a_backup_of_keys_without_force() {
         json!({"items": [unlabelled]}).to_string().into(),
         key.bitnami_secret("a", "db").to_string().into(),
         labelled.to_string()[..labelled.to_string().len() - 9].into(),
+        json!({"kind": "list", "items": [unlabelled]}).to_string().into(),
         "-----BEGIN AGE ENCRYPTED FILE-----\nYWdl\n".into(),
         vec![0x85, 2, 0, 0xff],
     ];
@@ -109,6 +110,11 @@ fn a_script_overwrites_its_own_output() {
     unseal().stdin(s.seal(&tls("mail"), &[])).succeeds().says("no longer holds Secret a/web");
     s.with_cert(&["seal", "plain.yaml", "-w", "plain.yaml"]).succeeds();
 
+    s.write("source.yaml", plain("one"));
+    let seal = || s.with_cert(&["seal", "-w", "source.yaml"]);
+    seal().stdin(plain("two")).fails().says("Secret a/one would be lost");
+    seal().args(&["source.yaml", "--name", "two"]).succeeds();
+
     let kubeseal = |flags: &[&str], input: &str| {
         s.with_cert(flags).args(&["-w", "out"]).stdin(input).succeeds()
     };
@@ -123,4 +129,20 @@ fn a_script_overwrites_its_own_output() {
     s.seal(&format!("{map}{}", plain("db")), &["-w", "all.yaml"]);
     let again = s.with_cert(&["seal", "-w", "all.yaml"]).stdin(plain("db"));
     again.succeeds().says("no longer holds ConfigMap c");
+}
+
+#[test]
+fn an_export_replaces_only_an_older_backup() {
+    let s = Scenario::new();
+    let red = s.tenant("red", &["dev"]);
+    let _controller = red.start();
+    red.published(red.ns("dev"));
+    let export = || s.admin().cli(&["keys", "export", "-n", &red.home, "backup"]);
+    export().succeeds();
+    assert!(!export().succeeds().stderr.contains("warning"));
+    s.write("backup", red.keyring().to_string());
+    export().succeeds();
+    s.write("backup", "notes");
+    export().fails().says("would be lost");
+    assert_eq!(s.read("backup"), "notes");
 }

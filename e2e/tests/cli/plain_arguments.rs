@@ -49,6 +49,7 @@ fn piped_input_stays_the_input_whatever_lies_among_the_keys() {
 fn an_argument_that_is_no_file_is_misuse() {
     let s = Scenario::new();
     s.cli(&["sael"]).exits(2).says("'seal'");
+    s.cli(&["absent.yaml"]).exits(2).says("no such file");
     s.cli(&["-n", "a", "status"]).exits(2).says("tenantseal status [FLAGS]");
     s.with_cert(&["--raw", "--name", "db", &s.marked("value")]).exits(2).says("never an argument");
     s.with_cert(&["--fetch-cert", &s.key().cert_file]).exits(2).says("-w names");

@@ -40,5 +40,5 @@ pub fn run(Args { input, name, force, flags }: Args) -> anyhow::Result<()> {
     }
     let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Usual);
     let text = seal_streams(&streams, secrets, &flags, &mut finder)?;
-    flags.output.write(&text, Content::Public, force.rule())
+    flags.output.write(&text, Content::SealedFrom(&streams), force.rule())
 }

@@ -11,13 +11,15 @@ use crate::api::{Secret, annotation, label};
 use crate::crypto::{Certificate, Envelope, Fingerprint, PrivateKey};
 use crate::keyring::is_keyring;
 use crate::manifest::objects::{self, SEALED_METADATA, shown};
-use crate::manifest::{Node, Object, Source, Stream, read_bytes};
+use crate::manifest::{Descendant, Node, Object, Source, Stream, read_bytes};
 
 /// What the new text is.
 #[derive(Clone, Copy)]
 pub enum Content<'a> {
     /// Ciphertext, a certificate or settings.
     Public,
+    /// This input with its Secrets sealed, so never a Secret in clear.
+    SealedFrom(&'a [Stream]),
     /// Secrets in clear.
     OpenedWith(&'a [PrivateKey]),
     Keys,
@@ -27,7 +29,8 @@ pub enum Content<'a> {
 pub enum Weight {
     /// What an earlier run of the same command may have written, before its input changed.
     Other,
-    SealedSecret,
+    /// A whole SealedSecret, or a Secret that was not written by this command.
+    Secret,
     /// A private key, or what may be a backup of one.
     Key,
 }
@@ -60,7 +63,7 @@ pub fn find(path: &Path, new_text: &str, content: Content) -> Vec<Loss> {
         if text.contains("encryptedData") {
             losses.retain(|loss| loss.weight == Weight::Key);
             let what = "its content (perhaps a SealedSecret that does not parse)";
-            losses.push(Loss::new(Weight::SealedSecret, what));
+            losses.push(Loss::new(Weight::Secret, what));
         }
         return losses;
     };
@@ -123,7 +126,7 @@ impl<'a> Output<'a> {
             return self.lacks_of_keys(keys);
         }
         let (weight, what) = if successors.is_empty() {
-            (if old.is_sealed_secret() { Weight::SealedSecret } else { Weight::Other }, old.title())
+            (self.weight_of(old), old.title())
         } else {
             match missing_parts(old, &successors) {
                 parts if parts.is_empty() => return Vec::new(),
@@ -131,6 +134,24 @@ impl<'a> Output<'a> {
             }
         };
         vec![Loss { weight, what, sealed: old.is_sealed_secret().then(|| old.value()) }]
+    }
+
+    fn weight_of(&self, lost: &Object) -> Weight {
+        let is_key = |below: &Descendant| matches!(below.key, "tls.key" | "client-key-data");
+        let is_input = |input: &Stream| input.source.text == lost.stream.source.text;
+        match self.content {
+            _ if lost.is_sealed_secret() => Weight::Secret,
+            Content::SealedFrom(inputs) if lost.may_be_secret() && !inputs.iter().any(is_input) => {
+                Weight::Secret
+            }
+            // A backup whose `kind` is misspelt, or a kubeconfig.
+            _ if !lost.may_be_secret()
+                && lost.node.descendants(&["encryptedData"]).iter().any(is_key) =>
+            {
+                Weight::Key
+            }
+            _ => Weight::Other,
+        }
     }
 
     /// The keys of a Secret that may be a backup. A web server's is not: sealing may replace it in
@@ -144,7 +165,7 @@ impl<'a> Output<'a> {
             return Some(if keys.is_empty() { vec![None] } else { keys });
         }
         let is_guarded = match self.content {
-            Content::Public => successors.is_empty(),
+            Content::Public | Content::SealedFrom(_) => successors.is_empty(),
             Content::OpenedWith(used) => {
                 used.iter().any(|key| keys.contains(&Some(key.fingerprint())))
             }

@@ -20,7 +20,7 @@ const MAX_LISTED: usize = 20;
 pub enum Guard {
     /// kubeseal overwrites anything, and its scripts use one file for object after object.
     Keys,
-    SealedSecrets,
+    Secrets,
     /// For backups and pinned certificates, which only a newer one replaces.
     AnyLoss,
     /// For output with a generated password, which differs on each run.
@@ -37,7 +37,7 @@ pub struct ForceFlag {
 
 impl ForceFlag {
     pub fn rule(&self) -> Overwrite {
-        Overwrite { guard: Guard::SealedSecrets, force: self.force }
+        Overwrite { guard: Guard::Secrets, force: self.force }
     }
 }
 
@@ -58,7 +58,7 @@ impl Overwrite {
         self.check_losses(path, &losses)?;
         let copy = keep_copy(&losses);
         let audience = match content {
-            Content::Public => Audience::Anyone,
+            Content::Public | Content::SealedFrom(_) => Audience::Anyone,
             Content::OpenedWith(_) | Content::Keys => Audience::Owner,
         };
         held.write(text.as_bytes(), audience)?;
@@ -85,7 +85,7 @@ impl Overwrite {
     fn check_losses(self, path: &Path, losses: &[Loss]) -> anyhow::Result<()> {
         let lightest_refused = match self.guard {
             Guard::Keys => Weight::Key,
-            Guard::SealedSecrets => Weight::SealedSecret,
+            Guard::Secrets => Weight::Secret,
             Guard::AnyLoss | Guard::AnyFile => Weight::Other,
         };
         if !self.force && losses.iter().any(|loss| loss.weight >= lightest_refused) {
