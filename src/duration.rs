@@ -19,10 +19,11 @@ pub fn parse_positive(text: &str) -> Result<Duration, String> {
     Some(parse(text)?).filter(|duration| !duration.is_zero()).ok_or("it must be more than 0".into())
 }
 
-/// As kubectl's `--request-timeout`, where a bare number counts seconds.
+/// As kubectl's `--request-timeout`, where a bare number counts seconds and nothing means 0.
 pub fn parse_or_seconds(text: &str) -> Result<Duration, String> {
-    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit());
-    parse(&[text, if is_bare { "s" } else { "" }].concat())
+    let digits = text.strip_prefix('+').unwrap_or(text);
+    let is_bare = digits.bytes().all(|byte| byte.is_ascii_digit());
+    if is_bare { parse(&format!("0{digits}s")) } else { parse(text) }
 }
 
 #[cfg(test)]
@@ -54,6 +55,7 @@ mod tests {
     #[test]
     fn a_bare_number_of_seconds_has_the_same_limit() {
         assert_eq!(parse_or_seconds("30"), Ok(Duration::from_secs(30)));
+        assert_eq!(parse_or_seconds(""), Ok(Duration::ZERO));
         assert!(parse_or_seconds(&u64::MAX.to_string()).is_err());
     }
 }

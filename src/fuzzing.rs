@@ -15,7 +15,7 @@ use crate::template::{Budget, Items, Template};
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 7] = [
+pub const TARGETS: [(&str, Target); 8] = [
     ("envelope", envelope),
     ("keyring", keyring),
     ("template", template),
@@ -23,6 +23,7 @@ pub const TARGETS: [(&str, Target); 7] = [
     ("editor", editor),
     ("scope", scope),
     ("duration", duration),
+    ("connection", crate::connect::fuzzing::settings),
 ];
 
 /// Two keys and a tombstone, made once a run because no private key is committed.

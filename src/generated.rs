@@ -52,7 +52,7 @@ fn flag_table<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
 }
 
 fn is_for_cluster(arg: &Arg) -> bool {
-    arg.get_help_heading() == Some("Cluster")
+    matches!(arg.get_help_heading(), Some("Cluster" | "Kubeconfig overrides"))
 }
 
 fn sections(parent: &str, command: &Command) -> String {

@@ -1,7 +1,8 @@
-//! The flags with which kubeseal, like kubectl, overrides parts of a kubeconfig.
+//! The flags with which kubectl and kubeseal override parts of a kubeconfig.
 
-use kube::config::{AuthInfo, Cluster, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext};
+use super::kubeconfig::{Cluster, Selection, User};
 
+// The ids keep these apart from a command's own fields, such as that of `--docker-server`.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Kubeconfig overrides")]
 pub struct Overrides {
@@ -9,10 +10,10 @@ pub struct Overrides {
     #[arg(long = "cluster", value_name = "NAME")]
     cluster_name: Option<String>,
     /// Kubeconfig user to use
-    #[arg(long, value_name = "NAME")]
-    user: Option<String>,
+    #[arg(long = "user", value_name = "NAME")]
+    user_name: Option<String>,
     /// Address of the API server
-    #[arg(long, value_name = "URL")]
+    #[arg(id = "api_server", short = 's', long = "server", value_name = "URL")]
     server: Option<String>,
     /// Name to expect in the API server's certificate
     #[arg(long, value_name = "NAME")]
@@ -23,7 +24,7 @@ pub struct Overrides {
     /// Do not check the API server's certificate
     #[arg(long)]
     insecure_skip_tls_verify: bool,
-    /// HTTP proxy for the API server
+    /// HTTP, HTTPS or SOCKS5 proxy for the API server
     #[arg(long, value_name = "URL")]
     proxy_url: Option<String>,
     /// Ask for uncompressed replies
@@ -39,10 +40,10 @@ pub struct Overrides {
     #[arg(long)]
     token: Option<String>,
     /// User for basic authentication
-    #[arg(long)]
+    #[arg(id = "api_username", long = "username", value_name = "USERNAME")]
     username: Option<String>,
     /// Password for basic authentication
-    #[arg(long)]
+    #[arg(id = "api_password", long = "password", value_name = "PASSWORD")]
     password: Option<String>,
     /// User to impersonate
     #[arg(long = "as", value_name = "USER")]
@@ -56,54 +57,35 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// `--server` is enough where there is no kubeconfig, or it has no current context.
-    pub fn apply(&self, kubeconfig: Option<Kubeconfig>) -> Option<Kubeconfig> {
-        let mut config = kubeconfig.or(self.server.as_ref().map(|_| Kubeconfig::default()))?;
-        let names_a_cluster = self.server.is_some() || self.cluster_name.is_some();
-        if names_a_cluster && config.current_context.as_ref().is_none_or(String::is_empty) {
-            config.current_context = Some(String::new());
-            let context = Some(Default::default());
-            config.contexts.push(NamedContext { context, ..Default::default() });
-            let cluster = Some(Cluster::default());
-            config.clusters.push(NamedCluster { cluster, ..Default::default() });
-        }
-        let current = config.current_context.as_ref();
-        let named = config.contexts.iter_mut().find(|context| Some(&context.name) == current);
-        let Some(context) = named.and_then(|named| named.context.as_mut()) else {
-            return Some(config);
-        };
-        context.cluster = self.cluster_name.as_ref().unwrap_or(&context.cluster).clone();
-        let named = config.clusters.iter_mut().find(|cluster| cluster.name == context.cluster);
-        if let Some(cluster) = named.and_then(|named| named.cluster.as_mut()) {
-            self.apply_to_cluster(cluster);
-        }
-        let name = self.user.clone().or(context.user.take()).unwrap_or_default();
-        let named = config.auth_infos.iter().find(|user| user.name == name);
-        let mut user = named.and_then(|named| named.auth_info.clone()).unwrap_or_default();
-        self.apply_to_user(&mut user);
-        context.user = Some(name.clone());
-        config.auth_infos =
-            vec![NamedAuthInfo { name, auth_info: Some(user), ..Default::default() }];
-        Some(config)
+    pub(super) fn cluster_name(&self) -> Option<&str> {
+        given(&self.cluster_name)
+    }
+
+    pub(super) fn user_name(&self) -> Option<&str> {
+        given(&self.user_name)
+    }
+
+    pub(super) fn apply(&self, selection: &mut Selection) {
+        self.apply_to_cluster(&mut selection.cluster);
+        self.apply_to_user(&mut selection.user);
     }
 
     fn apply_to_cluster(&self, cluster: &mut Cluster) {
-        replace(&mut cluster.server, &self.server);
+        if replace(&mut cluster.server, &self.server) {
+            cluster.tls_server_name = None;
+        }
         replace(&mut cluster.tls_server_name, &self.tls_server_name);
         replace(&mut cluster.proxy_url, &self.proxy_url);
-        if replace(&mut cluster.certificate_authority, &self.certificate_authority) {
+        let authority = given(&self.certificate_authority);
+        if authority.is_some() || self.insecure_skip_tls_verify {
+            cluster.certificate_authority = authority.map(Into::into);
             cluster.certificate_authority_data = None;
-            cluster.insecure_skip_tls_verify = None;
+            cluster.insecure_skip_tls_verify = self.insecure_skip_tls_verify;
         }
-        if self.insecure_skip_tls_verify {
-            cluster.insecure_skip_tls_verify = Some(true);
-        }
-        if self.disable_compression {
-            cluster.disable_compression = Some(true);
-        }
+        cluster.disable_compression |= self.disable_compression;
     }
 
-    fn apply_to_user(&self, user: &mut AuthInfo) {
+    fn apply_to_user(&self, user: &mut User) {
         if replace(&mut user.client_certificate, &self.client_certificate) {
             user.client_certificate_data = None;
         }
@@ -115,15 +97,20 @@ impl Overrides {
         if replace(&mut user.token, &self.token) {
             (user.token_file, user.exec, user.auth_provider) = (None, None, None);
         }
-        replace(&mut user.impersonate, &self.as_user);
-        replace(&mut user.impersonate_uid, &self.as_uid);
+        replace(&mut user.as_user, &self.as_user);
+        replace(&mut user.as_uid, &self.as_uid);
         if !self.as_group.is_empty() {
-            user.impersonate_groups = Some(self.as_group.clone());
+            user.as_groups = self.as_group.clone();
         }
     }
 }
 
+/// An empty flag, as in `--token "$UNSET"`, was not given.
+fn given(flag: &Option<String>) -> Option<&str> {
+    flag.as_deref().filter(|value| !value.is_empty())
+}
+
 /// Returns whether the flag was given.
 fn replace<T: From<String>>(setting: &mut Option<T>, flag: &Option<String>) -> bool {
-    flag.clone().map(|value| *setting = Some(value.into())).is_some()
+    given(flag).map(|value| *setting = Some(value.to_owned().into())).is_some()
 }

@@ -9,4 +9,4 @@ pub mod leader;
 pub mod objects;
 pub mod preflight;
 
-pub use connection::{ClusterFlags, KubectlFlags, block_on};
+pub use connection::{ClusterFlags, as_go_reads, block_on, with_kubectl_flags};

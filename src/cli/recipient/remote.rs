@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 use crate::api::{ControllerId, Namespace, Published, SealedSecret, is_object_name, label};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::terminal::one_line;
+use crate::connect::Retries;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one request may keep being told to slow down.
@@ -52,12 +53,8 @@ pub struct Remote {
 impl Remote {
     pub fn connect(flags: &ClusterFlags) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(async {
-            let mut config = flags.config().await?;
-            // It would retry for minutes the 503 that says that a Service has no ready pod.
-            config.default_retry = false;
-            anyhow::Ok(kube::Client::try_from(config)?)
-        })?;
+        // A retry would repeat for minutes the 503 that says that a Service has no ready pod.
+        let client = runtime.block_on(flags.connect_with(Retries::Never))?.client;
         let timeout = flags.request_timeout().unwrap_or(REQUEST_TIMEOUT);
         Ok(Self { client, timeout, runtime })
     }

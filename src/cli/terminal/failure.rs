@@ -40,7 +40,7 @@ pub fn describe(error: &anyhow::Error) -> String {
                 ("the API server's reply is malformed".into(), true)
             }
             Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => continue,
-            _ => (cause.to_string().replace("client error (Connect)", "cannot connect"), false),
+            _ => (cause.to_string(), false),
         };
         if !parts.last().is_some_and(|outer| outer.ends_with(&text)) {
             parts.push(text);

@@ -7,8 +7,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
 
 use crate::api::Scope;
-use crate::cli::cluster::ClusterFlags;
-use crate::cli::cluster::KubectlFlags;
+use crate::cli::cluster::{ClusterFlags, as_go_reads, with_kubectl_flags};
 use crate::cli::recipient::RecipientFlags;
 use crate::manifest::Format;
 
@@ -93,14 +92,11 @@ pub struct Flags {
     pub recipient: RecipientFlags,
     #[command(flatten)]
     pub cluster: ClusterFlags,
-    #[command(flatten)]
-    pub kubectl: KubectlFlags,
 }
 
 impl Flags {
     pub fn read(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Self::from_arg_matches(matches)?;
-        flags.cluster.kubectl = flags.kubectl.clone();
         flags.paths =
             matches.try_get_many(PATHS).ok().flatten().into_iter().flatten().cloned().collect();
         // Guides export this variable for the controller's namespace, so it contradicts no file.
@@ -114,30 +110,10 @@ impl Flags {
 /// Adds the logging flags, and lets each switch take `=false` and each flag be repeated.
 pub fn with_go_syntax(command: clap::Command) -> clap::Command {
     let ignored = |name: &'static str| Arg::new(name).long(name).hide(true);
-    command
+    with_kubectl_flags(command)
         .args(LOG_SWITCHES.map(|name| ignored(name).action(ArgAction::SetTrue)))
         .args(LOG_SETTINGS.map(|name| ignored(name).short((name == "v").then_some('v'))))
-        .mut_args(|arg| match arg.get_action() {
-            ArgAction::SetTrue => {
-                let id = arg.get_id().clone();
-                arg.action(ArgAction::Set)
-                    .overrides_with(id)
-                    .value_parser(clap::builder::BoolishValueParser::new())
-                    .value_name("BOOL")
-                    .num_args(0..=1)
-                    .require_equals(true)
-                    .required(false)
-                    .default_value("false")
-                    .default_missing_value("true")
-                    .hide_default_value(true)
-                    .hide_possible_values(true)
-            }
-            ArgAction::Set => {
-                let id = arg.get_id().clone();
-                arg.overrides_with(id)
-            }
-            _ => arg,
-        })
+        .mut_args(as_go_reads)
 }
 
 /// Parses the arguments, and reads each flag that is not among them from `SEALED_SECRETS_<FLAG>`.

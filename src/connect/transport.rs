@@ -1,0 +1,169 @@
+//! HTTP/1.1 to one host: TCP, then the proxy if there is one, then TLS.
+
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::{HeaderValue, Request, Response, Uri, header};
+use hyper::body::Incoming;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use kube::client::Body;
+use rustls::pki_types::ServerName;
+use rustls::sign::CertifiedKey;
+use tokio_rustls::TlsConnector;
+use tower::{Service, ServiceExt};
+use url::Url;
+
+use super::proxy::Proxy;
+use super::stream::Stream;
+use super::tls::{self, Trust};
+use super::{failure, urls};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const KEEP_ALIVE: Duration = Duration::from_secs(30);
+/// Some gateways refuse a request that has none.
+const USER_AGENT: &str = concat!("tenantseal-cli/", env!("CARGO_PKG_VERSION"));
+
+/// As in Go, an `https` proxy is held to the same `trust` and `server_name` as the target.
+#[derive(Clone)]
+pub struct Route {
+    pub target: Url,
+    pub proxy: Option<Proxy>,
+    pub trust: Trust,
+    pub server_name: Option<ServerName<'static>>,
+}
+
+impl Route {
+    /// The proxy that is handed whole requests, because many open no tunnel for plain HTTP.
+    fn forwarder(&self) -> Option<&Proxy> {
+        self.proxy.as_ref().filter(|proxy| !proxy.is_socks() && self.target.scheme() == "http")
+    }
+
+    fn uses_tls(&self) -> bool {
+        let proxy = self.proxy.iter().map(|proxy| &proxy.url);
+        proxy.chain([&self.target]).any(|url| url.scheme() == "https")
+    }
+
+    /// Says where the request was going, and why it failed.
+    pub fn failure(&self, cause: impl std::fmt::Display) -> anyhow::Error {
+        let proxy = self.proxy.as_ref().map(|proxy| urls::origin(&proxy.url));
+        let through = proxy.map(|proxy| format!(" through proxy {proxy}")).unwrap_or_default();
+        anyhow!("cannot talk to {}{through}: {cause}", urls::origin(&self.target))
+    }
+}
+
+/// A pool of connections that all show the same client certificate, or none.
+pub struct Transport {
+    client: Client<Connector, Body>,
+    dialer: Arc<Dialer>,
+}
+
+impl Transport {
+    pub fn new(route: Route, certificate: Option<Arc<CertifiedKey>>) -> anyhow::Result<Self> {
+        let tls =
+            route.uses_tls().then(|| tls::connector(&route.trust, certificate)).transpose()?;
+        let dialer = Arc::new(Dialer { route, tls });
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(Connector(dialer.clone()));
+        Ok(Self { client, dialer })
+    }
+
+    pub async fn send(&self, mut request: Request<Body>) -> anyhow::Result<Response<Incoming>> {
+        let (route, headers) = (&self.dialer.route, request.headers_mut());
+        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        if let Some(proxy) = route.forwarder() {
+            let login = urls::authorization(&proxy.url)?;
+            headers.extend(login.map(|login| (header::PROXY_AUTHORIZATION, login)));
+        }
+        self.client.request(request).await.map_err(|error| route.failure(failure::cause(&error)))
+    }
+}
+
+struct Dialer {
+    route: Route,
+    tls: Option<TlsConnector>,
+}
+
+impl Dialer {
+    async fn dial(&self, target: Uri) -> anyhow::Result<Stream> {
+        let Route { proxy, target: url, .. } = &self.route;
+        let first = proxy.as_ref().map_or(url, |proxy| &proxy.url);
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(KEEP_ALIVE));
+        // Shared among the host's addresses, so that a dead one leaves time for the next.
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let socket = tcp.oneshot(urls::uri(first, "/")?).await?.into_inner();
+        let io = self.secure_if_https(Stream::new(socket), first).await?;
+        match proxy {
+            None => Ok(io),
+            Some(_) if self.route.forwarder().is_some() => Ok(io.forwarded()),
+            Some(proxy) => self.secure_if_https(tunnel(io, proxy, target).await?, url).await,
+        }
+    }
+
+    async fn secure_if_https(&self, io: Stream, url: &Url) -> anyhow::Result<Stream> {
+        if url.scheme() != "https" {
+            return Ok(io);
+        }
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let name = self.route.server_name.clone().map_or_else(|| host.to_owned().try_into(), Ok)?;
+        Ok(Stream::new(self.tls.as_ref().context("TLS is not set up")?.connect(name, io).await?))
+    }
+}
+
+async fn tunnel(io: Stream, proxy: &Proxy, target: Uri) -> anyhow::Result<Stream> {
+    // hyper's handshakes want to dial the proxy themselves, and would drop the cause of a failure.
+    let mut io = Some(TokioIo::new(io));
+    let dialled = tower::service_fn(move |_| {
+        std::future::ready(io.take().ok_or(io::Error::from(io::ErrorKind::NotConnected)))
+    });
+    let address = urls::uri(&proxy.url, "/")?;
+    let opened = if proxy.is_socks() {
+        let mut socks = SocksV5::new(address, dialled);
+        if let Some((user, password)) = urls::login(&proxy.url) {
+            socks = socks.with_auth(user, password);
+        }
+        socks.oneshot(target).await?
+    } else {
+        let mut connect = Tunnel::new(address, dialled);
+        if let Some(login) = urls::authorization(&proxy.url)? {
+            connect = connect.with_auth(login);
+        }
+        connect.oneshot(target).await?
+    };
+    Ok(opened.into_inner())
+}
+
+#[derive(Clone)]
+struct Connector(Arc<Dialer>);
+
+impl Service<Uri> for Connector {
+    type Response = TokioIo<Stream>;
+    type Error = String;
+    type Future = BoxFuture<'static, Result<Self::Response, String>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), String>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, target: Uri) -> Self::Future {
+        let dialer = self.0.clone();
+        async move {
+            match tokio::time::timeout(CONNECT_TIMEOUT, dialer.dial(target)).await {
+                Ok(dialled) => dialled.map(TokioIo::new).map_err(|error| failure::cause(&*error)),
+                Err(_) => Err("connecting timed out".into()),
+            }
+        }
+        .boxed()
+    }
+}
