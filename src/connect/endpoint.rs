@@ -52,7 +52,7 @@ impl Endpoint {
             let route = Route { target: server, proxy, trust, server_name };
             return Ok(Self { route, headers, credentials: credentials.into() });
         }
-        // Credentials never cross a network in the clear.
+        // The user's credentials never cross a network in the clear.
         let stays_here = urls::has_scheme(address) && urls::is_loopback(&server) && proxy.is_none();
         let credentials = if stays_here { credentials } else { Credentials::default() };
         let route = Route { target: server, proxy, trust: Trust::System, server_name: None };

@@ -135,7 +135,8 @@ async fn tunnel(io: Stream, proxy: &Proxy, target: Uri) -> anyhow::Result<Stream
         }
         socks.oneshot(target).await?
     } else {
-        let mut connect = Tunnel::new(address, dialled);
+        let headers = [(header::USER_AGENT, HeaderValue::from_static(USER_AGENT))];
+        let mut connect = Tunnel::new(address, dialled).with_headers(headers.into_iter().collect());
         if let Some(login) = urls::authorization(&proxy.url)? {
             connect = connect.with_auth(login);
         }

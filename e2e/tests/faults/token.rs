@@ -1,6 +1,4 @@
-//! It is here and not under `safety` because it spends most of a minute asleep, as the storm runs.
-
-use std::time::Duration;
+//! The controller's token is replaced under it, as the kubelet does.
 
 use tenantseal_e2e::*;
 
@@ -31,10 +29,7 @@ fn a_rotated_service_account_token_is_picked_up_with_no_restart() {
     });
     s.admin().apply(&sealed.object);
 
-    // The file is read again only every 50 seconds, which leaves little of the usual patience.
-    within(Duration::from_secs(150), "the Secret", || {
-        s.find_secret(&sealed.object).ok_or_else(String::new)
-    });
+    eventually_some("the Secret", || s.find_secret(&sealed.object));
     sealed.assert_opens(&s);
     assert_eq!(controller.exit_status(), None);
 }

@@ -154,3 +154,31 @@ fn token_in(path: &Path) -> anyhow::Result<HeaderValue> {
     };
     read().with_context(|| format!("cannot read the token file {}", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_token_file_is_read_again_within_a_minute_and_its_loss_is_survived() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let user = User { token_file: Some(file.path().into()), ..User::default() };
+        let credentials = Arc::new(Credentials::new(user, &Cluster::default(), None).unwrap());
+        let token_after = async |text: &str| {
+            std::fs::write(&file, text).unwrap();
+            let current = credentials.current().await.unwrap();
+            assert!(current.expires.unwrap() < Timestamp::now() + Duration::from_secs(60));
+            current.authorization.clone().unwrap()
+        };
+        let expire = async || {
+            let mut latest = credentials.latest.lock().await;
+            Arc::get_mut(latest.as_mut().unwrap()).unwrap().expires = Some(Timestamp::UNIX_EPOCH);
+        };
+
+        assert_eq!(token_after("first").await, "Bearer first");
+        expire().await;
+        assert_eq!(token_after("second").await, "Bearer second");
+        expire().await;
+        assert_eq!(token_after("").await, "Bearer second");
+    }
+}

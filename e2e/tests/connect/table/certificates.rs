@@ -15,6 +15,8 @@ const EXPIRED: Change = |params| params.not_after = date_time_ymd(2001, 1, 1);
 const EARLY: Change = |params| params.not_before = date_time_ymd(2200, 1, 1);
 const FOR_CLIENTS: Change =
     |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+const FOR_ANYTHING: Change =
+    |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::Any];
 const NO_SIGNING: Change = |params| params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
 const NO_AUTHORITY: Change = |params| params.is_ca = IsCa::ExplicitNoCa;
 const LAST_AUTHORITY: Change = |params| params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -176,6 +178,11 @@ fn the_settings_of_trust() {
             case("TLS 1.2").quirk(Quirk::OnlyTls12),
             case("RSA").serving(&Identity::new("server", &[for_mocks], rsa, Some(root))),
             case("the server's own certificate as authority").serving(&server).trusting(&server),
+            rejected(
+                case("for any purpose").serving(&root.issue("server", &[for_mocks, FOR_ANYTHING])),
+                "not meant for servers",
+            )
+            .differs("`anyExtendedKeyUsage`"),
             case("a wildcard").serving(&wildcard),
             rejected(
                 case("a wildcard's parent").serving(&wildcard).at("https://example.test:6443"),

@@ -4,7 +4,7 @@ use tenantseal_e2e::{Value, json};
 
 use super::FORGIVEN;
 use crate::case::case;
-use crate::mocks::SERVER;
+use crate::mocks::{PROXY, SERVER};
 use crate::pki::{base64, wrapped};
 use crate::world::check;
 
@@ -84,6 +84,9 @@ fn the_forms_of_a_file() {
                 "b",
                 json!({"certificate-authority": "absent"}),
             ),
+            case("broken base64 that is not used")
+                .also("cluster", "b", json!({"certificate-authority-data": "!"}))
+                .differs(FORGIVEN),
             held("authority data", data.clone()),
             held("authority data over lines", wrapped(&data, "\n")),
             held("authority data over CRLF lines", wrapped(&data, "\r\n")),
@@ -175,6 +178,9 @@ fn the_address_of_the_server() {
             at("https://api.example.test:6443/k8s/c-1/?a=b#c").shows("/k8s/c-1/api/v1/"),
             at("HTTPS://api.example.test:6443"),
             at("https://b\u{fc}cher.test:6443").shows("sni=xn--bcher-kva.test"),
+            at("https://api.example.test.:6443")
+                .env("HTTPS_PROXY", PROXY)
+                .shows("sni=api.example.test"),
             at("https://127.0.0.1:6443").shows("sni=none"),
             at("https://me:hunter2%40@api.example.test:6443").shows("authorization=me:hunter2@"),
             at("api.example.test:8001").shows("plain").never("hunter2"),
