@@ -11,7 +11,7 @@ use super::kubeconfig::Kubeconfig;
 use super::proxy::ProxyVariables;
 use super::{Overrides, tls, urls};
 
-/// Made at run time, so that the fuzzer cannot write it into a name, which errors may quote.
+/// Added to each credential.
 static SECRET: LazyLock<String> =
     LazyLock::new(|| std::iter::repeat_with(fastrand::lowercase).take(24).collect());
 
@@ -22,6 +22,10 @@ pub fn settings(input: &[u8]) {
     else {
         return;
     };
+    // The fuzzer learns it from comparisons, and writes it into names, which errors may quote.
+    if String::from_utf8_lossy(input).to_lowercase().contains(&SECRET[..8]) {
+        return;
+    }
     let proxy = String::from_utf8_lossy(proxy).replace('@', &format!("{}@", *SECRET));
     let variables = ProxyVariables {
         https_proxy: proxy.clone(),
