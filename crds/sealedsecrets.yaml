@@ -43,28 +43,19 @@ spec:
         properties:
           spec:
             type: object
-            required:
-            - encryptedData
             properties:
-              encryptedData:
-                type: object
-                additionalProperties:
-                  type: string
-                description: Each item's sealed value, in base64.
               template:
                 type: object
                 properties:
                   metadata:
                     type: object
-                    nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
                     properties:
                       name:
                         type: string
-                        description: "Ignored: the Secret takes the SealedSecret's name."
+                        description: The name at the time of sealing. The Secret takes the SealedSecret's name.
                       namespace:
                         type: string
-                        description: "Ignored: the Secret takes the SealedSecret's namespace."
+                        description: The namespace at the time of sealing. The Secret takes the SealedSecret's namespace.
                       labels:
                         type: object
                         additionalProperties:
@@ -79,6 +70,8 @@ spec:
                         type: array
                         items:
                           type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
                   type:
                     type: string
                     description: The Secret's type.
@@ -94,40 +87,47 @@ spec:
                 description: All of the Secret that is not sealed.
               data:
                 type: string
-                format: byte
                 description: "Deprecated: a whole Secret, sealed as one value."
+                format: byte
+              encryptedData:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Each item's sealed value, in base64.
+            required:
+            - encryptedData
           status:
             type: object
-            default: {}
             properties:
               observedGeneration:
                 type: integer
                 format: int64
-                default: -1
                 description: The generation that the conditions describe; -1 until a controller has looked.
+                default: -1
               conditions:
                 type: array
                 items:
                   type: object
-                  required:
-                  - type
-                  - status
                   properties:
                     type:
-                      type: string
                       description: Synced, Ready, Stalled or Receipt.
+                      type: string
                     status:
-                      type: string
                       description: True, False or Unknown.
+                      type: string
                     reason:
-                      type: string
                       description: The cause, as one word for programs.
-                    message:
                       type: string
+                    message:
                       description: The cause and its fix, for people.
+                      type: string
                     lastUpdateTime:
                       type: string
                       format: date-time
                     lastTransitionTime:
                       type: string
                       format: date-time
+                  required:
+                  - type
+                  - status
+            default: {}

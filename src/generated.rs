@@ -68,7 +68,7 @@ fn sections(parent: &str, command: &Command) -> String {
 #[cfg(unix)]
 #[test]
 fn shipped_flag_reference_is_current() {
-    let (mut cli, mut controller) = (crate::cli::command(), crate::controller::command());
+    let (mut cli, mut controller) = (crate::cli::command(), crate::instance::Flags::definition());
     cli.build();
     controller.build();
     let commands = cli.get_subcommands().filter(|command| command.get_name() != "help");

@@ -49,9 +49,13 @@ mod generated;
 #[cfg(feature = "programs")]
 mod instance;
 mod keyring;
+#[cfg(all(feature = "programs", test, unix))]
+mod layers;
 mod library;
 mod manifest;
 mod sealing;
+#[cfg(all(feature = "programs", test, unix))]
+mod simulation;
 mod template;
 
 pub use api::{NamespaceList, Scope, ScopeError};

@@ -73,6 +73,14 @@ groups:
           summary: "{{ $labels.job }} has no key to seal with"
           description: Run `tenantseal doctor -n {{ $labels.namespace }}` for the cause.
 
+      - alert: TenantsealKeyringUnreadable
+        expr: min by (job, namespace) (tenantseal_keyring_readable{job=~"tenantseal-.+"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} cannot read its keyring, and offers no certificate"
+          description: Run `tenantseal doctor -n {{ $labels.namespace }}` for the missing right.
+
       - alert: TenantsealKeyringDamaged
         expr: max by (job, namespace) (tenantseal_keyring_damaged_items{job=~"tenantseal-.+"}) > 0
         for: 5m

@@ -168,6 +168,23 @@ tests:
               description: Run `tenantseal doctor -n red-system` for the cause.
       - {alertname: TenantsealNoKey, eval_time: 12m}
 
+  - name: one replica can no longer read the keyring
+    interval: 1m
+    input_series:
+      - series: 'tenantseal_keyring_readable{job="tenantseal-red", namespace="red-system", pod="a"}'
+        values: 1+0x9 0+0x9
+      - series: 'tenantseal_keyring_readable{job="tenantseal-red", namespace="red-system", pod="b"}'
+        values: 1+0x19
+    alert_rule_test:
+      - {alertname: TenantsealKeyringUnreadable, eval_time: 14m}
+      - alertname: TenantsealKeyringUnreadable
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: tenantseal-red, namespace: red-system, severity: critical}
+            exp_annotations:
+              summary: tenantseal-red cannot read its keyring, and offers no certificate
+              description: Run `tenantseal doctor -n red-system` for the missing right.
+
   - name: an item of the keyring is damaged
     interval: 1m
     input_series:

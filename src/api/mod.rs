@@ -4,7 +4,6 @@ pub mod annotation;
 pub mod label;
 mod metadata;
 mod names;
-mod published;
 mod scope;
 mod sealed_secret;
 mod secret;
@@ -12,13 +11,13 @@ mod status;
 
 pub use metadata::shallow_metadata;
 pub use names::{
-    ControllerId, KeyringAccess, KeyringRef, NameError, Namespace, is_item_name, is_object_name,
+    ControllerId, KeyringAccess, KeyringRef, NameError, Namespace, ObjectName, is_item_name,
+    is_object_name,
 };
-pub use published::{Published, UNLABELLED_CLAIM, entry};
 pub use scope::{NamespaceList, Scope, ScopeError, ScopeKind};
 pub use sealed_secret::{SealedSecret, SecretTemplate, Spec, TemplateMetadata};
 pub use secret::{Plaintext, Secret, SecretVersion};
-pub use status::{Condition, Reason, Receipt, Status, condition};
+pub use status::{Condition, Reason, Receipt, Stamp, Status, condition};
 
 pub type StringMap = std::collections::BTreeMap<String, String>;
 

@@ -12,7 +12,7 @@ pub enum NameError {
          with no '-' at either end"
     )]
     NotALabel { what: &'static str, text: String },
-    #[error("{0:?} is not a valid Secret name: use lowercase letters, digits, '-' and '.'")]
+    #[error("{0:?} is not a valid name: use lowercase letters, digits, '-' and '.'")]
     NotAnObjectName(String),
 }
 
@@ -40,8 +40,8 @@ pub fn is_item_name(text: &str) -> bool {
         && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b))
 }
 
-macro_rules! dns_label {
-    ($(#[$doc:meta])* $type:ident, $what:literal) => {
+macro_rules! checked_name {
+    ($(#[$doc:meta])* $type:ident, $is_valid:expr, $error:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
@@ -57,11 +57,7 @@ macro_rules! dns_label {
             type Error = NameError;
 
             fn try_from(text: String) -> Result<Self, NameError> {
-                if is_dns_label(&text) {
-                    Ok(Self(text))
-                } else {
-                    Err(NameError::NotALabel { what: $what, text })
-                }
+                if $is_valid(&text) { Ok(Self(text)) } else { Err($error(text)) }
             }
         }
 
@@ -81,17 +77,37 @@ macro_rules! dns_label {
     };
 }
 
-dns_label!(
+checked_name!(
     /// Names one controller instance; it serves the SealedSecrets that carry this as a label.
     ControllerId,
-    "controller id"
+    is_dns_label,
+    |text| NameError::NotALabel { what: "controller id", text }
 );
-dns_label!(Namespace, "namespace");
+checked_name!(Namespace, is_dns_label, |text| NameError::NotALabel { what: "namespace", text });
+checked_name!(
+    /// The name of a Secret, ConfigMap or the like.
+    ObjectName,
+    is_object_name,
+    NameError::NotAnObjectName
+);
+
+impl Namespace {
+    /// Every cluster has it, and only the cluster's admins write there.
+    pub fn kube_public() -> Self {
+        Self("kube-public".into())
+    }
+}
 
 impl ControllerId {
     /// The name of the instance's ConfigMaps, Lease and Service.
     pub fn object_name(&self) -> String {
         format!("tenantseal-{self}")
+    }
+
+    /// The ConfigMap in which `install` and the chart list the namespaces. An id has no dot, so
+    /// this is no other instance's published ConfigMap.
+    pub fn list_name(&self) -> ObjectName {
+        ObjectName(format!("{}.namespaces", self.object_name()))
     }
 }
 
@@ -106,14 +122,14 @@ impl From<Namespace> for ControllerId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyringRef {
     pub namespace: Option<Namespace>,
-    pub name: String,
+    pub name: ObjectName,
 }
 
 impl KeyringRef {
     pub const DEFAULT_PREFIX: &str = "tenantseal-keyring-";
 
     pub fn default_for(id: &ControllerId) -> Self {
-        Self { namespace: None, name: format!("{}{id}", Self::DEFAULT_PREFIX) }
+        Self { namespace: None, name: ObjectName(format!("{}{id}", Self::DEFAULT_PREFIX)) }
     }
 
     pub fn namespace_or<'a>(&'a self, home: &'a Namespace) -> &'a Namespace {
@@ -129,10 +145,7 @@ impl FromStr for KeyringRef {
             Some((namespace, name)) => (Some(namespace.parse()?), name),
             None => (None, text),
         };
-        if !is_object_name(name) {
-            return Err(NameError::NotAnObjectName(name.to_owned()));
-        }
-        Ok(Self { namespace, name: name.to_owned() })
+        Ok(Self { namespace, name: name.parse()? })
     }
 }
 
@@ -140,7 +153,7 @@ impl fmt::Display for KeyringRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespace {
             Some(namespace) => write!(f, "{namespace}/{}", self.name),
-            None => f.write_str(&self.name),
+            None => self.name.fmt(f),
         }
     }
 }

@@ -1,4 +1,6 @@
 //! Bitnami's `SealedSecret`. The spec is theirs, field for field; our extensions are annotations.
+//!
+//! The comments on the fields of the spec and the status are the descriptions in the CRD.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -16,41 +18,55 @@ pub struct SealedSecret {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "programs", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "programs", schemars(extend("required" = ["encryptedData"])))]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
+    /// All of the Secret that is not sealed.
     #[serde(default, deserialize_with = "null_as_empty")]
     pub template: SecretTemplate,
-    /// Deprecated: one envelope around a whole Secret as JSON.
+    /// Deprecated: a whole Secret, sealed as one value.
+    #[cfg_attr(feature = "programs", schemars(extend("format" = "byte")))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data: Option<String>,
+    /// Each item's sealed value, in base64.
     #[serde(default, deserialize_with = "null_as_empty")]
     pub encrypted_data: StringMap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "programs", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct SecretTemplate {
+    #[cfg_attr(feature = "programs", schemars(extend("nullable" = true, "x-kubernetes-preserve-unknown-fields" = true)))]
     #[serde(deserialize_with = "null_as_empty")]
     pub metadata: TemplateMetadata,
+    /// The Secret's type.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub type_: Option<String>,
+    /// Whether the Secret is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub immutable: Option<bool>,
-    /// Go templates, by item.
+    /// More items, each a Go template over the decrypted ones.
+    #[cfg_attr(feature = "programs", schemars(extend("nullable" = true)))]
     #[serde(deserialize_with = "null_as_empty", skip_serializing_if = "StringMap::is_empty")]
     pub data: StringMap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "programs", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TemplateMetadata {
-    /// The name at the time of sealing. It serves diagnosis only, as does the namespace.
+    /// The name at the time of sealing. The Secret takes the SealedSecret's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The namespace at the time of sealing. The Secret takes the SealedSecret's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The Secret's labels.
     #[serde(deserialize_with = "null_as_empty", skip_serializing_if = "StringMap::is_empty")]
     pub labels: StringMap,
+    /// The Secret's annotations.
     #[serde(deserialize_with = "null_as_empty", skip_serializing_if = "StringMap::is_empty")]
     pub annotations: StringMap,
     #[serde(deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]

@@ -6,6 +6,9 @@ mod files;
 mod recipient;
 mod terminal;
 
+#[cfg(test)]
+pub use cluster::installed::Installed;
+
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
 use std::path::Path;

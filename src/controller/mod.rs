@@ -2,19 +2,15 @@
 
 mod claims;
 mod client;
-mod config;
-mod flag_values;
-mod flags;
+mod context;
 mod http;
 mod keys;
 mod lease;
-mod logging;
 mod metrics;
-mod namespaces;
+mod policy;
 mod pool;
 mod reconcile;
-mod tasks;
-mod waiting;
+mod runtime;
 mod worker;
 
 use std::process::ExitCode;
@@ -23,38 +19,31 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tracing::{error, info};
 
+use crate::instance::{Flags, Settings};
 use client::ApiServer;
-use config::Config;
-use flags::Flags;
-use keys::{KeyView, Keys};
-use lease::{Elector, Leadership};
+use context::Context;
+use keys::Keys;
+use lease::Elector;
 use metrics::Metrics;
+use policy::Policy;
 use pool::Pool;
-use tasks::Tasks;
-
-/// What all tasks share.
-struct Context {
-    config: Config,
-    /// Refuses to start a write unless this replica leads.
-    api: ApiServer,
-    leadership: Leadership,
-    /// None until the keyring has been read or made.
-    keys: watch::Receiver<Option<Arc<KeyView>>>,
-    pool: Pool,
-    metrics: Metrics,
-}
+use runtime::logging;
+use runtime::tasks::{self, Tasks};
 
 #[cfg(test)]
-pub fn command() -> clap::Command {
-    Flags::definition()
-}
+pub use {
+    claims::claimant,
+    client::{ApiError, Cause, Kind},
+    keys::{KeyView, keeper},
+};
 
 /// Runs the controller with the arguments of this process.
 pub fn main() -> ExitCode {
-    let flags = Flags::from_command_line();
+    let flags = Flags::read(std::env::args_os().skip(1), |name| std::env::var_os(name))
+        .unwrap_or_else(|misuse| misuse.exit());
     logging::start(&flags);
     tasks::log_panics();
     let result = set_process_limits().and_then(|()| {
@@ -94,37 +83,55 @@ async fn run(flags: Flags) -> anyhow::Result<()> {
     let renewal_requests = signal(SignalKind::user_defined1())?;
 
     let connection = crate::connect::for_controller(flags.kubeconfig.as_deref()).await?;
-    let config = Config::new(flags, &connection.namespace)?;
+    let settings = Arc::new(settle(flags, &connection.namespace)?);
     let pool = Pool::for_available_cpus().context("cannot start threads")?;
     let (version, cpus) = (env!("CARGO_PKG_VERSION"), pool.cpus());
-    info!(version, id = %config.id, home = %config.home, cpus, "starting");
-    let unfenced = ApiServer::new(connection.client, config.watch_timeout);
-    let (mut elector, leadership) = Elector::new(&config, unfenced.clone())?;
-    let (key_views, keys) = watch::channel(None);
+    info!(version, id = %settings.id, home = %settings.home, cpus, "starting");
+    let unfenced = ApiServer::new(connection.client, settings.flags.watch_timeout);
+    let (elector, leadership) = Elector::new(&settings, unfenced.clone())?;
+    let (api, metrics) = (unfenced.for_work(leadership.clone(), &settings.flags), Metrics::new());
+    let (keys, key_link) = Keys::new(settings.clone(), api.clone(), metrics.keyring.clone());
     let context = Arc::new(Context {
-        api: unfenced.for_work(leadership.clone(), config.request_quota),
-        config,
-        leadership,
-        keys,
+        policy: Arc::new(Policy::of(&settings)),
+        settings,
+        api,
+        leadership: leadership.clone(),
+        keys: key_link,
+        served: watch::Sender::new(None),
         pool,
-        metrics: Metrics::new(),
+        metrics,
     });
 
     let mut tasks = Tasks::default();
     http::start(&context, &mut tasks).await?;
-    let keys = Keys::new(context.clone());
-    tasks.spawn("keyring", keys::keep(context.clone(), keys.clone(), key_views, renewal_requests));
-    tasks.spawn("namespaces", namespaces::serve_while_leading(context.clone()));
+    let keys = Arc::new(Mutex::new(keys));
+    let mut running_keys = keys.clone().lock_owned().await;
+    tasks.spawn("keyring", async move { running_keys.run(leadership, renewal_requests).await });
+    tasks.spawn("namespaces", worker::serve_while_leading(context));
     let result = tokio::select! {
         cause = tasks.first_death_beside("leader election", elector.run()) => Err(cause),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
     tasks.stop().await;
-    keys.save_before_exit().await;
+    keys.lock().await.save_before_exit().await;
     elector.resign().await;
     info!("stopped");
     result
+}
+
+fn settle(flags: Flags, context_namespace: &str) -> anyhow::Result<Settings> {
+    if flags.watch_for_secrets {
+        info!("--watch-for-secrets is not needed: the keyring and --import-keys are always live");
+    }
+    if flags.max_unseal_retries.is_some() {
+        info!("--max-unseal-retries is not needed: retries never stop");
+    }
+    let pod_namespace = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
+    let runs_in = pod_namespace.as_deref().unwrap_or(context_namespace).parse();
+    let home =
+        flags.namespace.clone().map_or(runs_in, Ok).context("cannot tell the home namespace")?;
+    Ok(Settings::new(flags, &home))
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -1,6 +1,11 @@
 //! The cluster admin's one step: the CRD, and ClusterRoles that are bound to nobody.
 
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
+
+use crate::api::{Spec, Status};
 
 pub const CRD_NAME: &str = "sealedsecrets.bitnami.com";
 
@@ -66,88 +71,32 @@ pub(super) fn crd() -> Value {
                     "description": "A Secret whose values only its controller can decrypt.",
                     "type": "object",
                     "required": ["spec"],
-                    "properties": {"spec": spec_schema(), "status": status_schema()},
+                    "properties": {"spec": schema_of::<Spec>(), "status": status_schema()},
                 }},
             }],
         },
     })
 }
 
-fn described(description: &str, mut schema: Value) -> Value {
-    schema["description"] = description.into();
-    schema
-}
-
-fn string(description: &str) -> Value {
-    described(description, json!({"type": "string"}))
-}
-
-fn string_map(description: &str) -> Value {
-    described(description, json!({"type": "object", "additionalProperties": {"type": "string"}}))
-}
-
-fn spec_schema() -> Value {
-    let metadata = json!({
-        "type": "object",
-        "nullable": true,
-        "x-kubernetes-preserve-unknown-fields": true,
-        "properties": {
-            "name": string("Ignored: the Secret takes the SealedSecret's name."),
-            "namespace": string("Ignored: the Secret takes the SealedSecret's namespace."),
-            "labels": string_map("The Secret's labels."),
-            "annotations": string_map("The Secret's annotations."),
-            "finalizers": {"type": "array", "items": {"type": "string"}},
-        },
-    });
-    let mut data = string_map("More items, each a Go template over the decrypted ones.");
-    data["nullable"] = true.into();
-    let template = json!({
-        "type": "object",
-        "properties": {
-            "metadata": metadata,
-            "type": string("The Secret's type."),
-            "immutable": described("Whether the Secret is immutable.", json!({"type": "boolean"})),
-            "data": data,
-        },
-    });
-    json!({
-        "type": "object",
-        "required": ["encryptedData"],
-        "properties": {
-            "encryptedData": string_map("Each item's sealed value, in base64."),
-            "template": described("All of the Secret that is not sealed.", template),
-            "data": described(
-                "Deprecated: a whole Secret, sealed as one value.",
-                json!({"type": "string", "format": "byte"}),
-            ),
-        },
-    })
+/// In the structural form that Kubernetes demands, where null and absent are the same.
+fn schema_of<T: JsonSchema>() -> Value {
+    let structural = |schema: &mut Schema| {
+        // The API server would write these into every object.
+        schema.remove("default");
+        schema.remove("title");
+        if let Some(type_) = schema.get("type").and_then(|nullable| nullable.get(0)).cloned() {
+            schema.insert("type".into(), type_);
+        }
+    };
+    let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(structural));
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.into_generator().into_root_schema_for::<T>().into()
 }
 
 fn status_schema() -> Value {
-    let time = json!({"type": "string", "format": "date-time"});
-    let condition = json!({
-        "type": "object",
-        "required": ["type", "status"],
-        "properties": {
-            "type": string("Synced, Ready, Stalled or Receipt."),
-            "status": string("True, False or Unknown."),
-            "reason": string("The cause, as one word for programs."),
-            "message": string("The cause and its fix, for people."),
-            "lastUpdateTime": time,
-            "lastTransitionTime": time,
-        },
-    });
-    json!({
-        "type": "object",
-        // Without these defaults, `helm install --wait` returns before a controller has looked.
-        "default": {},
-        "properties": {
-            "observedGeneration": described(
-                "The generation that the conditions describe; -1 until a controller has looked.",
-                json!({"type": "integer", "format": "int64", "default": -1}),
-            ),
-            "conditions": {"type": "array", "items": condition},
-        },
-    })
+    let mut schema = schema_of::<Status>();
+    // Without these defaults, `helm install --wait` returns before a controller has looked.
+    schema["default"] = json!({});
+    schema["properties"]["observedGeneration"]["default"] = json!(-1);
+    schema
 }

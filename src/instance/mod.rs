@@ -1,13 +1,30 @@
-//! The one table of permissions, and the manifests built from it.
+//! What an instance is: its settings, its permissions and manifests, what it publishes, and the
+//! rules for lost keys and for claims. Both programs go by this, and it does no I/O.
 
+mod claim;
 mod cluster;
 mod definition;
+mod flag_values;
+mod flags;
+mod history;
+mod parser;
 mod permissions;
+mod published;
+mod reading;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod workload;
 
+pub use claim::{Claim, Holder, UNLABELLED_CLAIM};
 pub use cluster::{CRD_NAME, cluster_manifests};
-pub use definition::{Instance, KeyringAddress, flag_value, parse_namespace_list, switch_value};
+pub use definition::Instance;
+pub use flag_values::{ListenAddress, parse_namespace_list};
+pub use flags::{Flags, LogFormat, RESERVED_FLAGS};
+pub use history::{KeyHistory, Witnessed};
+pub use parser::{each_flag, flag_name};
 pub use permissions::{Place, Right};
+pub use published::{CERTIFICATE_ENTRY, KeyRecord, ListProblem, Published, listed_namespaces};
+pub use reading::{Reading, controller_container};
+pub use settings::{Coverage, KeyringAddress, Settings};
 pub use workload::Workload;

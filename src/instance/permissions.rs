@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::claim::UNLABELLED_CLAIM;
 use super::definition::Instance;
-use crate::api::{KeyringAccess, Namespace, UNLABELLED_CLAIM};
+use crate::api::{KeyringAccess, Namespace};
 
 /// A namespace's part in an instance. Each has a Role of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub enum Place {
     Home,
     Keyring,
     Watched,
+    /// All namespaces, through a ClusterRole. Only `--all-namespaces` has this.
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +51,7 @@ const COORDINATION: &str = "coordination.k8s.io";
 // RBAC cannot limit `create` to a name, so it has rows of its own.
 pub(super) const TABLE: &[Row] = &[
     Row {
-        places: &[Place::Watched],
+        places: &[Place::Watched, Place::Cluster],
         when: When::Always,
         group: SEALED,
         resource: "sealedsecrets",
@@ -57,7 +60,7 @@ pub(super) const TABLE: &[Row] = &[
         reason: "see what to unseal",
     },
     Row {
-        places: &[Place::Watched],
+        places: &[Place::Watched, Place::Cluster],
         when: When::Always,
         group: SEALED,
         resource: "sealedsecrets/status",
@@ -66,7 +69,7 @@ pub(super) const TABLE: &[Row] = &[
         reason: "report each outcome",
     },
     Row {
-        places: &[Place::Watched],
+        places: &[Place::Watched, Place::Cluster],
         when: When::Always,
         group: CORE,
         resource: "secrets",
@@ -75,7 +78,7 @@ pub(super) const TABLE: &[Row] = &[
         reason: "write Secrets and repair drift",
     },
     Row {
-        places: &[Place::Watched],
+        places: &[Place::Watched, Place::Cluster],
         when: When::Always,
         group: CORE,
         resource: "secrets",
@@ -84,7 +87,7 @@ pub(super) const TABLE: &[Row] = &[
         reason: "replace an immutable Secret when asked; OpenShift also demands it to add an owner",
     },
     Row {
-        places: &[Place::Watched],
+        places: &[Place::Watched, Place::Cluster],
         when: When::Always,
         group: CORE,
         resource: "events",
@@ -118,6 +121,24 @@ pub(super) const TABLE: &[Row] = &[
         name: Name::UnlabelledClaim,
         verbs: &["list", "watch", "update"],
         reason: "hold the claim on unlabelled SealedSecrets",
+    },
+    Row {
+        places: &[Place::Cluster],
+        when: When::Always,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::Instance,
+        verbs: &["list", "watch"],
+        reason: "yield where another instance has the same id",
+    },
+    Row {
+        places: &[Place::Cluster],
+        when: When::ClaimingUnlabelled,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::UnlabelledClaim,
+        verbs: &["list", "watch"],
+        reason: "yield where another instance serves unlabelled SealedSecrets",
     },
     Row {
         places: &[Place::Home],
@@ -214,12 +235,12 @@ impl Instance {
         })
     }
 
-    /// The Role for `place` in `namespace`, and its RoleBinding.
+    /// The Role for `place` in `namespace`, and its RoleBinding; or their kinds for the cluster.
     pub fn grant(&self, place: Place, namespace: &Namespace) -> [Value; 2] {
         let suffix = match place {
             Place::Home => "home",
             Place::Keyring => "keyring",
-            Place::Watched => "unseal",
+            Place::Watched | Place::Cluster => "unseal",
         };
         // With home in the name, two instances that share an id never overwrite each other's.
         let name = format!("{}.{}.{suffix}", self.name(), self.home);
@@ -234,17 +255,21 @@ impl Instance {
                 "verbs": row.verbs,
             }),
         };
+        let (mut kind, mut metadata) = ("Role", self.metadata(namespace, &name));
+        if place == Place::Cluster {
+            (kind, metadata) = ("ClusterRole", json!({"name": name, "labels": self.selector()}));
+        }
         let role = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "Role",
-            "metadata": self.metadata(namespace, &name),
+            "kind": kind,
+            "metadata": metadata,
             "rules": self.rows(place).map(rule).collect::<Vec<_>>(),
         });
         let binding = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "RoleBinding",
-            "metadata": self.metadata(namespace, &name),
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": self.name(), "namespace": self.home}],
         });
         [role, binding]
@@ -282,8 +307,8 @@ impl Instance {
             Name::Any => None,
             Name::Instance => Some(self.name()),
             Name::UnlabelledClaim => Some(UNLABELLED_CLAIM.to_owned()),
-            Name::NamespaceList => self.list.clone(),
-            Name::Keyring => Some(self.keyring.name.clone()),
+            Name::NamespaceList => self.list.as_ref().map(ToString::to_string),
+            Name::Keyring => Some(self.keyring.name.to_string()),
         }
     }
 }

@@ -12,7 +12,6 @@ fn example() -> Instance {
     Instance { watched: parse_namespace_list("red-dev,red-prod").unwrap(), ..red }
 }
 
-/// A controller with `--all-namespaces` only reads others' claims, and makes none outside home.
 fn all_namespaces_rbac() -> Vec<Value> {
     let platform = Instance {
         list: None,
@@ -20,23 +19,7 @@ fn all_namespaces_rbac() -> Vec<Value> {
         imports_keys: true,
         ..Instance::new(&"platform".parse().unwrap(), &"platform-system".parse().unwrap())
     };
-    let [mut role, mut binding] = platform.grant(Place::Watched, &platform.home);
-    role["rules"].as_array_mut().unwrap().retain_mut(|rule| {
-        let is_on_claims = rule["resources"][0] == "configmaps";
-        let verbs = rule["verbs"].as_array_mut().unwrap();
-        verbs.retain(|verb| !is_on_claims || verb == "list" || verb == "watch");
-        !verbs.is_empty()
-    });
-    for (object, kind) in [(&mut role, "ClusterRole"), (&mut binding, "ClusterRoleBinding")] {
-        object["kind"] = kind.into();
-        object["metadata"].as_object_mut().unwrap().shift_remove("namespace");
-    }
-    binding["roleRef"]["kind"] = "ClusterRole".into();
-    platform.rbac().into_iter().chain([role, binding]).collect()
-}
-
-fn read_back(args: &[String]) -> Instance {
-    Instance::from_args(&example().id, &example().home, args).unwrap()
+    platform.rbac().into_iter().chain(platform.grant(Place::Cluster, &platform.home)).collect()
 }
 
 fn yaml_file(purpose: &str, objects: &[Value]) -> String {
@@ -68,7 +51,8 @@ fn table_row(row: &Row) -> String {
 fn permissions_page() -> String {
     format!(
         "<!-- {NOTICE} -->\n# Permissions\n\n\
-         A controller holds these rights through Roles, and none at cluster scope.\n\n\
+         A controller holds these rights through Roles. Only with `--all-namespaces` does it hold \
+         those marked \"cluster\", through a ClusterRole.\n\n\
          | Namespace | Resource | Name | Verbs | Only with | In order to |\n\
          |---|---|---|---|---|---|\n{}",
         TABLE.iter().map(table_row).join("")
@@ -104,20 +88,9 @@ fn arguments_read_back_as_the_same_instance() {
     };
     let importer = Instance { imports_keys: true, watched: [].into(), ..example() };
     for instance in [reader, importer] {
-        assert_eq!(read_back(&instance.args()), instance);
+        let flags = Flags::read(instance.args(), |_| None).unwrap();
+        assert_eq!(Instance::of(&Settings::new(flags, &instance.home)), instance);
     }
-}
-
-#[test]
-fn arguments_written_by_hand_are_understood() {
-    let read = |args: &str| read_back(&args.split(' ').map(str::to_owned).collect_vec());
-    let instance =
-        read("--import-keys --watch-namespaces a,b --claim-unlabelled=false --keyring k");
-    assert_eq!(instance.watched.iter().join(" "), "a b");
-    assert_eq!(instance.keyring.to_string(), "red-system/k");
-    assert!(instance.imports_keys && !instance.claims_unlabelled);
-    assert_eq!(read("--log-level=debug").watched.iter().join(" "), "red-system");
-    assert_eq!(read("--additional-namespaces=a").watched.iter().join(" "), "a red-system");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::definition::Instance;
-use crate::api::entry;
+use super::published::NAMESPACES_ENTRY;
 
 #[derive(Default)]
 pub struct Workload {
@@ -29,8 +29,8 @@ impl Instance {
         Some(json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": self.metadata(&self.home, self.list.as_ref()?),
-            "data": {entry::NAMESPACES: self.watched.iter().join("\n")},
+            "metadata": self.metadata(&self.home, self.list.as_ref()?.as_str()),
+            "data": {NAMESPACES_ENTRY: self.watched.iter().join("\n")},
         }))
     }
 

@@ -1,6 +1,8 @@
 //! All of a tenant's keys as one value that only grows, and the Secret that stores it.
 
 mod bitnami;
+#[cfg(test)]
+pub mod examples;
 mod format;
 mod key;
 mod renewal;
@@ -100,6 +102,19 @@ impl Keyring {
     pub fn retire(&mut self, fingerprint: Fingerprint, now: Timestamp) {
         self.keys.remove(&fingerprint);
         self.retired.entry(fingerprint).or_insert(now);
+        self.advance(now);
+    }
+
+    /// Adds a backup's keys. Its tombstones keep keys out, but erase none that is here.
+    pub fn import(&mut self, backup: &Self, now: Timestamp) {
+        for key in backup.keys() {
+            self.insert(key.clone());
+        }
+        for (retired, at) in &backup.retired {
+            if !self.keys.contains_key(retired) {
+                self.retired.entry(*retired).or_insert(*at);
+            }
+        }
         self.advance(now);
     }
 

@@ -4,6 +4,7 @@ mod copies;
 mod diagnosis;
 mod digests;
 mod opening;
+mod receipts;
 mod render;
 mod seal;
 #[cfg(test)]
@@ -13,6 +14,7 @@ pub use copies::{is_compressed, looks_like_copy};
 pub use digests::items_digest;
 use itertools::Itertools;
 pub use opening::{Miss, Opened, Opening};
+pub use receipts::{PolicyInputs, current_status, inputs_digest, stamp_of, verified_receipt};
 pub use render::render;
 pub use seal::{SealError, SealOptions, Sealer, check_names};
 
@@ -87,6 +89,15 @@ pub fn open(sealed: &SealedSecret, keys: &[PrivateKey]) -> Result<Opened, Unseal
         if let Some(result) = opening.step() {
             return result;
         }
+    }
+}
+
+/// Whether the object needs `key`; None if that cannot be known. A hint can be stale, so without
+/// a receipt for this very ciphertext the values are opened.
+pub fn depends_on(sealed: &SealedSecret, key: Fingerprint, all: &[PrivateKey]) -> Option<bool> {
+    match verified_receipt(sealed) {
+        Some(receipt) => Some(receipt.keys.contains(&key.to_string())),
+        None => open(sealed, all).ok().map(|opened| opened.keys().contains(&key)),
     }
 }
 

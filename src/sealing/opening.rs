@@ -31,6 +31,14 @@ pub struct Miss {
     pub(super) items: Vec<String>,
     pub(super) mismatch: Option<Mismatch>,
     tried: BTreeSet<Fingerprint>,
+    /// A key that the object says it was sealed with, and that is not among those tried.
+    absent: Option<(Fingerprint, Absence)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Absence {
+    Unexplained,
+    Retired,
 }
 
 impl Miss {
@@ -38,12 +46,29 @@ impl Miss {
         self.tried.is_superset(keys)
     }
 
-    pub(super) fn advice(&self) -> &str {
-        self.mismatch.as_ref().map_or(
-            "it was sealed for another name, namespace or scope, or with a key that is not in this \
-             keyring; seal it again, or import that key",
-            |mismatch| &mismatch.message,
-        )
+    /// Lets the message say that the missing key is gone for good.
+    pub fn explain_by(&mut self, retired: &BTreeSet<Fingerprint>) {
+        if let Some((_, absence)) = self.absent.as_mut().filter(|(key, _)| retired.contains(key)) {
+            *absence = Absence::Retired;
+        }
+    }
+
+    pub(super) fn advice(&self) -> String {
+        match (&self.mismatch, self.absent) {
+            (Some(mismatch), _) => mismatch.message.clone(),
+            (None, Some((key, Absence::Retired))) => {
+                format!("it was sealed with key {key}, which was retired; seal it again")
+            }
+            (None, Some((key, Absence::Unexplained))) => format!(
+                "it was sealed with key {key}, which is not in this keyring; seal it again, or \
+                 import that key"
+            ),
+            (None, None) => {
+                "it was sealed for another name, namespace or scope, or with a key that \
+                             is not in this keyring; seal it again, or import that key"
+                    .to_owned()
+            }
+        }
     }
 }
 
@@ -56,6 +81,7 @@ pub struct Opening {
     missed: Vec<(String, Envelope)>,
     suspects: VecDeque<Mismatch>,
     earlier: Option<Miss>,
+    absent: Option<Fingerprint>,
     operations: u64,
 }
 
@@ -82,7 +108,9 @@ impl Opening {
         waiting.sort_by_key(|(item, _)| {
             !earlier.as_ref().is_some_and(|miss| miss.items.contains(item))
         });
+        let mut named = sealed.sealed_with().filter_map(|text| text.parse().ok());
         Ok(Self {
+            absent: named.find(|named| keys.iter().all(|key| key.fingerprint() != *named)),
             keys,
             next_key: 0,
             waiting: waiting.into(),
@@ -177,7 +205,8 @@ impl Opening {
     fn miss(&self, mismatch: Option<Mismatch>) -> Miss {
         let mut items: Vec<_> = self.missed.iter().map(|(item, _)| item.clone()).collect();
         items.sort();
-        Miss { items, mismatch, tried: self.keys.iter().map(PrivateKey::fingerprint).collect() }
+        let tried = self.keys.iter().map(PrivateKey::fingerprint).collect();
+        Miss { items, mismatch, tried, absent: self.absent.map(|key| (key, Absence::Unexplained)) }
     }
 }
 

@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 
 use super::objects::{Explain, Object, is_lost_race};
-use crate::api::{ControllerId, Namespace, Published, UNLABELLED_CLAIM, entry};
-use crate::instance::Instance;
+use crate::api::{ControllerId, Namespace};
+use crate::instance::{Claim, Holder, Instance, Published, UNLABELLED_CLAIM};
 
 /// How long a controller that still serves a namespace takes, at most, to put a claim back.
 const REPAIR_TIME: Duration = Duration::from_millis(500);
@@ -29,21 +29,13 @@ pub async fn published(
     id: &ControllerId,
 ) -> Result<Option<Published>> {
     let found = config_map(client, namespace, &id.object_name()).await?;
-    Ok(found.map(|map| Published::read(&map.data.unwrap_or_default())))
+    Ok(found.as_ref().map(Published::of))
 }
 
-pub fn home_of(claim: &ConfigMap) -> Option<Namespace> {
-    Published::read(claim.data.as_ref()?).home
-}
-
-/// The id that the claim on unlabelled SealedSecrets names.
-pub fn claimant(claim: &ConfigMap) -> Option<&str> {
-    Some(claim.data.as_ref()?.get(entry::CONTROLLER_ID)?.trim())
-}
-
-pub fn is_held_by(claim: &ConfigMap, instance: &Instance) -> bool {
-    home_of(claim).as_ref() == Some(&instance.home)
-        && claimant(claim).is_none_or(|id| id == instance.id.as_str())
+/// None if nobody holds it.
+pub async fn unlabelled_holder(client: &Client, namespace: &Namespace) -> Result<Option<Holder>> {
+    let found = config_map(client, namespace, UNLABELLED_CLAIM).await?;
+    Ok(found.map(|claim| Published::of(&claim).holder).filter(|it| *it != Holder::default()))
 }
 
 /// Fails if an instance with another home has this one's id in `namespace`.
@@ -52,7 +44,7 @@ pub async fn ensure_id_is_free(
     instance: &Instance,
     namespace: &Namespace,
 ) -> Result<()> {
-    match published(client, namespace, &instance.id).await?.and_then(|found| found.home) {
+    match published(client, namespace, &instance.id).await?.and_then(|found| found.holder.home) {
         Some(home) if home != instance.home => bail!(
             "in {namespace}, the id {} belongs to the instance at home in {home}. \
              Nothing was changed. Choose another --controller-id.",
@@ -72,7 +64,9 @@ pub async fn release(
         let mut found_one = false;
         for (namespace, name) in claims {
             let claim = config_map(client, namespace, name).await?;
-            if let Some(claim) = claim.filter(|claim| is_held_by(claim, instance)) {
+            if let Some(claim) =
+                claim.filter(|claim| Published::of(claim).holder.is(&instance.holder()))
+            {
                 found_one = true;
                 match Object::new(client, &serde_json::to_value(claim)?).delete().await {
                     Err(error) if !is_lost_race(&error) => return Err(error),
@@ -90,5 +84,5 @@ pub async fn release(
 
 /// Both claims that an instance may hold in `namespace`.
 pub fn both<'a>(instance: &Instance, namespace: &'a Namespace) -> [(&'a Namespace, String); 2] {
-    [(namespace, instance.name()), (namespace, UNLABELLED_CLAIM.to_owned())]
+    [Claim::Id, Claim::Unlabelled].map(|claim| (namespace, claim.object_name(&instance.id)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
@@ -13,11 +13,12 @@ use serde_json::Value;
 use super::claims;
 use super::connection::ClusterFlags;
 use super::objects::{Explain, is_forbidden};
-use crate::api::{ControllerId, Namespace, Published, SealedSecret, entry, label};
+use crate::api::{ControllerId, Namespace, ObjectName, SealedSecret, label};
 use crate::cli::terminal::Misuse;
-use crate::crypto::Fingerprint;
-use crate::instance::{Instance, KeyringAddress, parse_namespace_list, switch_value};
-use crate::keyring::Keyring;
+use crate::instance::{
+    Coverage, Instance, KeyringAddress, ListProblem, Published, Reading, Settings,
+    controller_container, listed_namespaces,
+};
 
 #[derive(clap::Args)]
 pub struct InstanceFlags {
@@ -89,9 +90,9 @@ impl Site {
         let mut homes = BTreeMap::new();
         for map in maps.explain(format_args!("list ConfigMaps in {here}"))? {
             let Some(id) = id_of(&map) else { continue };
-            if Some(map.name_any()) == Instance::new(&id, here).list {
+            if map.name_any() == id.list_name().as_str() {
                 homes.insert(id, here.clone());
-            } else if let Some(home) = claims::home_of(&map) {
+            } else if let Some(home) = Published::of(&map).holder.home {
                 homes.entry(id).or_insert(home);
             }
         }
@@ -108,6 +109,9 @@ pub struct Installed {
     pub deployment: Option<Deployment>,
     /// What the controller has published in home.
     pub published: Published,
+    /// What the Deployment says, and what the controller has published; they differ in a rollout.
+    declared: Option<Reading>,
+    running: Option<Reading>,
     list_version: Option<String>,
     has_list: bool,
 }
@@ -117,7 +121,7 @@ pub struct Installed {
 pub struct MissingList {
     id: ControllerId,
     home: Namespace,
-    list: String,
+    list: ObjectName,
 }
 
 impl MissingList {
@@ -141,26 +145,88 @@ impl Installed {
     pub async fn load(client: &Client, id: &ControllerId, home: &Namespace) -> Result<Self> {
         let deployment = deployments(client, home, Some(id)).await?.into_iter().next();
         let published = claims::published(client, home, id).await?.unwrap_or_default();
-        let instance = Instance::new(id, home);
-        let mut installed =
-            Self { instance, deployment, published, list_version: None, has_list: false };
-        if installed.deployment.is_some() {
-            installed.instance = Instance::from_args(id, home, installed.args())
-                .with_context(|| format!("the Deployment of instance {id} has a bad argument"))?;
+        let mut installed = Self::of(id, home, deployment, published);
+        if let Some(name) = &installed.instance.list
+            && let Some(list) = claims::config_map(client, home, name.as_str()).await?
+        {
+            let (listed, problem) = listed_namespaces(Some(&list));
+            if let Some(ListProblem::BadEntry(cause)) = problem {
+                bail!("mend ConfigMap {home}/{name}: {cause}");
+            }
+            installed.instance.watched.extend(listed);
+            (installed.list_version, installed.has_list) =
+                (list.resource_version(), problem.is_none());
+        }
+        Ok(installed)
+    }
+
+    /// From these alone, with no list of namespaces.
+    pub fn of(
+        id: &ControllerId,
+        home: &Namespace,
+        deployment: Option<Deployment>,
+        published: Published,
+    ) -> Self {
+        let mut installed = Self {
+            instance: Instance::new(id, home),
+            declared: None,
+            running: published.settings.as_ref().map(|entry| Reading::of_published(entry, home)),
+            deployment,
+            published,
+            list_version: None,
+            has_list: false,
+        };
+        installed.declared = installed.pod().map(|pod| Reading::of_pod(pod, home));
+        if let Some(settings) = installed.settings().filter(|_| installed.deployment.is_some()) {
+            installed.instance =
+                Instance { id: id.clone(), home: home.clone(), ..Instance::of(settings) };
         } else if let Some(keyring) = &installed.published.keyring {
             installed.instance.keyring = KeyringAddress::resolve(keyring, home);
         }
-        if let Some(name) = &installed.instance.list
-            && let Some(list) = claims::config_map(client, home, name).await?
-        {
-            let text = list.data.as_ref().and_then(|data| data.get(entry::NAMESPACES));
-            let listed = parse_namespace_list(text.map_or("", String::as_str));
-            let listed = listed.with_context(|| format!("mend ConfigMap {home}/{name}"))?;
-            installed.instance.watched.extend(listed);
-            (installed.list_version, installed.has_list) =
-                (list.resource_version(), text.is_some());
+        installed
+    }
+
+    /// The Deployment's if they are certain, else the best that is known.
+    pub fn settings(&self) -> Option<&Settings> {
+        let certain = self.declared.iter().filter(|declared| declared.unknowns.is_empty());
+        certain.chain(&self.running).chain(&self.declared).find_map(|it| it.settings.as_ref())
+    }
+
+    /// Each reason why the instance may serve more than [`Self::coverage`] and [`Self::serves`] say.
+    pub fn unknowns(&self) -> Vec<String> {
+        let Instance { id, home, .. } = &self.instance;
+        let mut unknowns =
+            Vec::from_iter(self.ensure_list().err().map(|missing| missing.problem()));
+        if self.declared.is_none() {
+            unknowns.push(format!("instance {id} has no Deployment that says what it serves"));
         }
-        Ok(installed)
+        for (source, reading) in
+            [("Deployment", &self.declared), ("published settings", &self.running)]
+        {
+            let Some(reading) = reading else { continue };
+            let other = reading.settings.as_ref().filter(|it| (&it.id, &it.home) != (id, home));
+            let other = other.map(|it| format!("the id {} and the home {}", it.id, it.home));
+            let in_source = |unknown| format!("in the {source} of instance {id}: {unknown}");
+            unknowns.extend(reading.unknowns.iter().chain(&other).map(in_source));
+        }
+        unknowns
+    }
+
+    /// All that the Deployment, the list or the controller itself says that it serves.
+    pub fn coverage(&self) -> Coverage {
+        let said =
+            self.every_settings().map(Settings::coverage).chain(self.published.namespaces.clone());
+        said.fold(Coverage::Listed(self.instance.watched.clone()), Coverage::union)
+    }
+
+    /// By its label alone.
+    pub fn serves(&self, sealed: &SealedSecret) -> bool {
+        let claims_unlabelled = self.every_settings().any(|it| it.flags.claim_unlabelled);
+        sealed.controller_id().map_or(claims_unlabelled, |label| label == self.instance.id.as_str())
+    }
+
+    fn every_settings(&self) -> impl Iterator<Item = &Settings> {
+        self.declared.iter().chain(&self.running).filter_map(|reading| reading.settings.as_ref())
     }
 
     pub fn pod(&self) -> Option<&PodSpec> {
@@ -169,11 +235,11 @@ impl Installed {
 
     /// The controller's arguments; none without a Deployment.
     pub fn args(&self) -> &[String] {
-        self.pod().and_then(|pod| pod.containers.first()?.args.as_deref()).unwrap_or_default()
+        self.pod().and_then(|pod| controller_container(pod)?.args.as_deref()).unwrap_or_default()
     }
 
     pub fn watches_all_namespaces(&self) -> bool {
-        switch_value(self.args(), "--all-namespaces") == Some(true)
+        self.settings().is_some_and(|settings| settings.flags.serves_whole_cluster())
     }
 
     /// False for a controller that runs outside the cluster, was uninstalled, or has lost its list.
@@ -208,33 +274,6 @@ impl Installed {
                 list["metadata"]["resourceVersion"] = version.as_str().into();
             }
         }
-    }
-
-    /// Where its SealedSecrets are; None stands for the whole cluster.
-    pub fn scopes(&self) -> Vec<Option<&Namespace>> {
-        if self.watches_all_namespaces() {
-            return vec![None];
-        }
-        self.instance.watched.iter().map(Some).collect()
-    }
-
-    /// Keys that the controller has published, and that `keyring` neither has nor has retired.
-    pub fn lost_keys(&self, keyring: &Keyring) -> Vec<Fingerprint> {
-        let listed = self.published.listed_keys().unique();
-        listed
-            .filter_map(|text| text.parse().ok())
-            .filter(|key| !keyring.accounts_for(key))
-            .collect()
-    }
-
-    /// Keys that the controller has seen retired, and that `keyring` has again.
-    pub fn revived_keys(&self, keyring: &Keyring) -> Vec<Fingerprint> {
-        let retired = self.published.retired.iter().filter_map(|text| text.parse().ok());
-        retired.filter(|key| keyring.get(key).is_some()).collect()
-    }
-
-    pub fn serves(&self, sealed: &SealedSecret) -> bool {
-        self.instance.serves(sealed)
     }
 }
 

@@ -9,75 +9,26 @@ use kube::{Api, Client, ResourceExt};
 
 use super::installed::{Installed, id_of, sealed_secrets};
 use super::objects::{Explain, is_forbidden};
-use crate::api::{ControllerId, Namespace, SealedSecret, Status, condition, label};
-use crate::crypto::{Fingerprint, PrivateKey};
+use crate::api::{ControllerId, Namespace, SealedSecret, label};
 use crate::instance::KeyringAddress;
-use crate::sealing;
+use crate::sealing::current_status;
 
-/// The keys with which the controller opened the present generation.
-fn receipted_keys(sealed: &SealedSecret) -> Option<Vec<String>> {
-    let is_synced =
-        |status: &&Status| status.condition(condition::SYNCED).is_some_and(|c| c.is_true());
-    Some(sealed.current_status().filter(is_synced)?.receipt()?.keys)
-}
-
-/// From the receipt, else from the file's hint; none if neither tells.
+/// From the receipt, else from the file's hint; none if neither tells. For display only.
 pub fn reported_keys(sealed: &SealedSecret) -> Vec<String> {
-    receipted_keys(sealed).unwrap_or_else(|| sealed.sealed_with().map(str::to_owned).collect())
+    let receipt =
+        current_status(sealed).filter(|status| status.is_synced()).and_then(|it| it.receipt());
+    receipt
+        .map_or_else(|| sealed.sealed_with().map(str::to_owned).collect(), |receipt| receipt.keys)
 }
 
-/// Whether the object needs `key`; None if that cannot be known. A hint can be stale, so without
-/// a receipt the values are opened.
-pub fn depends_on(sealed: &SealedSecret, key: Fingerprint, all: &[PrivateKey]) -> Option<bool> {
-    match receipted_keys(sealed) {
-        Some(keys) => Some(keys.contains(&key.to_string())),
-        None => sealing::open(sealed, all).ok().map(|opened| opened.keys().contains(&key)),
-    }
-}
-
-/// The objects of every instance that uses one keyring.
-#[derive(Default)]
-pub struct Dependants {
-    pub objects: Vec<SealedSecret>,
-    /// Why there may be more.
+/// What was found, and why there may be more.
+pub struct Partial<T> {
+    pub found: Vec<T>,
     pub blind_spots: Vec<String>,
 }
 
-impl Dependants {
-    pub async fn find(
-        client: &Client,
-        keyring: &KeyringAddress,
-        known: Option<&Installed>,
-    ) -> Result<Self> {
-        let mut found = Self::default();
-        let mut users = found.seen(users_of(client, keyring).await)?.unwrap_or_default();
-        users.extend(known.map(|known| (known.instance.id.clone(), known.instance.home.clone())));
-        if users.is_empty() {
-            found.blind_spots.push(format!("no instance that uses {keyring} was found"));
-        }
-        for (id, home) in users {
-            let Some(user) = found.seen(Installed::load(client, &id, &home).await)? else {
-                continue;
-            };
-            if user.deployment.is_none() {
-                found
-                    .blind_spots
-                    .push(format!("instance {id} has no Deployment that says what it serves"));
-            }
-            found.blind_spots.extend(user.ensure_list().err().map(|missing| missing.problem()));
-            for scope in user.scopes() {
-                let objects = found.seen(sealed_secrets(client, scope).await)?;
-                found
-                    .objects
-                    .extend(objects.into_iter().flatten().filter(|sealed| user.serves(sealed)));
-            }
-        }
-        let mut counted = BTreeSet::new();
-        found.objects.retain(|sealed| counted.insert(sealed.metadata.uid.clone()));
-        Ok(found)
-    }
-
-    fn seen<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+impl<T> Partial<T> {
+    fn unless_forbidden<R>(&mut self, result: Result<R>) -> Result<Option<R>> {
         match result {
             Err(error) if is_forbidden(&error) => {
                 self.blind_spots.push(format!("{error}: forbidden"));
@@ -88,8 +39,45 @@ impl Dependants {
     }
 }
 
+/// Every instance that uses one keyring.
+pub async fn users(
+    client: &Client,
+    keyring: &KeyringAddress,
+    known: Option<&Installed>,
+) -> Result<Partial<Installed>> {
+    let mut users = Partial { found: Vec::new(), blind_spots: Vec::new() };
+    let mut names = users.unless_forbidden(bound_to(client, keyring).await)?.unwrap_or_default();
+    names.extend(known.map(|known| (known.instance.id.clone(), known.instance.home.clone())));
+    if names.is_empty() {
+        users.blind_spots.push(format!("no instance that uses {keyring} was found"));
+    }
+    for (id, home) in names {
+        let user = users.unless_forbidden(Installed::load(client, &id, &home).await)?;
+        users.blind_spots.extend(user.iter().flat_map(Installed::unknowns));
+        users.found.extend(user);
+    }
+    Ok(users)
+}
+
+/// The objects that these instances serve.
+pub async fn dependants(
+    client: &Client,
+    users: &Partial<Installed>,
+) -> Result<Partial<SealedSecret>> {
+    let mut objects = Partial { found: Vec::new(), blind_spots: users.blind_spots.clone() };
+    for user in &users.found {
+        for scope in user.coverage().scopes() {
+            let listed = objects.unless_forbidden(sealed_secrets(client, scope).await)?;
+            objects.found.extend(listed.into_iter().flatten().filter(|sealed| user.serves(sealed)));
+        }
+    }
+    let mut counted = BTreeSet::new();
+    objects.found.retain(|sealed| counted.insert(sealed.metadata.uid.clone()));
+    Ok(objects)
+}
+
 /// The id and home of each instance that is bound to a Role that names the keyring.
-async fn users_of(
+async fn bound_to(
     client: &Client,
     keyring: &KeyringAddress,
 ) -> Result<BTreeSet<(ControllerId, Namespace)>> {
@@ -100,7 +88,7 @@ async fn users_of(
     roles.retain(|role| {
         let mut names =
             role.rules.iter().flatten().flat_map(|rule| rule.resource_names.iter().flatten());
-        names.any(|name| *name == keyring.name)
+        names.any(|name| name == keyring.name.as_str())
     });
     let bindings = Api::<RoleBinding>::namespaced(client.clone(), namespace)
         .list(&ListParams::default())

@@ -11,11 +11,12 @@ use crate::keyring::StoredKeyring;
 /// A keyring that does not exist reads as an empty one.
 pub async fn read_keyring(client: &Client, address: &KeyringAddress) -> Result<StoredKeyring> {
     let KeyringAddress { namespace, name } = address;
-    let found = Api::<Secret>::namespaced(client.clone(), namespace.as_str()).get_opt(name).await;
+    let found =
+        Api::<Secret>::namespaced(client.clone(), namespace.as_str()).get_opt(name.as_str()).await;
     match found.explain(format_args!("read the keyring {address}"))? {
         Some(secret) => {
             StoredKeyring::read(secret).with_context(|| format!("cannot use Secret {address}"))
         }
-        None => Ok(StoredKeyring::absent(namespace.as_str(), name)),
+        None => Ok(StoredKeyring::absent(namespace.as_str(), name.as_str())),
     }
 }

@@ -1,6 +1,7 @@
 //! What commands that use a cluster share: the connection, and what an instance has there.
 
 pub mod claims;
+pub mod conditions;
 mod connection;
 pub mod installed;
 pub mod key_usage;
@@ -8,5 +9,6 @@ pub mod keyring;
 pub mod leader;
 pub mod objects;
 pub mod preflight;
+pub mod records;
 
 pub use connection::{ClusterFlags, as_go_reads, block_on, with_kubectl_flags};

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use crate::api::{ControllerId, Namespace, entry, split_list};
+use crate::api::{ControllerId, Namespace};
 use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::{ClusterFlags, block_on, claims};
 use crate::cli::files::losses::Content;
@@ -17,6 +17,7 @@ use crate::cli::recipient::{Finder, Found, RecipientFlags, Search, Target, certi
 use crate::cli::terminal::print;
 use crate::cli::terminal::{Misuse, describe, note, warn};
 use crate::crypto::Certificate;
+use crate::instance::Coverage;
 use crate::manifest::{Place, Source, to_yaml};
 use crate::sealing::Sealer;
 
@@ -89,8 +90,9 @@ fn pin(args: &Args) -> anyhow::Result<()> {
             earlier.map_or(vec![home.to_string()], |(_, rule)| rule.namespaces.written.clone());
         index = earlier.map(|(index, _)| index);
         namespaces = match block_on(served(&args.cluster, id, home)) {
-            Ok(Served::Everywhere) => Patterns::new(Vec::new())?,
-            Ok(Served::In(served)) => {
+            Ok(Coverage::WholeCluster) => Patterns::new(Vec::new())?,
+            Ok(Coverage::Listed(served)) => {
+                let served = served.iter().map(ToString::to_string);
                 Patterns::new(listed.into_iter().chain(served).unique().collect())?
             }
             Err(error) if namespace.is_none() => {
@@ -155,32 +157,19 @@ fn pin(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-enum Served {
-    Everywhere,
-    In(Vec<String>),
-}
-
 /// What the controller publishes in its home, else what its Deployment says.
 async fn served(
     cluster: &ClusterFlags,
     id: &ControllerId,
     home: &Namespace,
-) -> anyhow::Result<Served> {
+) -> anyhow::Result<Coverage> {
     let client = cluster.connect().await?.client;
-    let published = claims::config_map(&client, home, &id.object_name()).await?;
-    if let Some(list) = published.and_then(|map| map.data?.remove(entry::NAMESPACES)) {
-        if list.trim() == "*" {
-            return Ok(Served::Everywhere);
-        }
-        // Parsed, so that no pattern gets into the rule.
-        let names = split_list(&list).map(|name| name.parse::<Namespace>().map(|n| n.to_string()));
-        return Ok(Served::In(names.try_collect()?));
+    if let Some(served) = claims::published(&client, home, id).await?.and_then(|it| it.namespaces) {
+        return Ok(served);
     }
     let installed = Installed::load(&client, id, home).await?;
     ensure!(installed.knows_its_namespaces(), "{home} has no list of the namespaces of {id}");
-    let scopes: Option<Vec<_>> =
-        installed.scopes().into_iter().map(|scope| Some(scope?.to_string())).collect();
-    Ok(scopes.map_or(Served::Everywhere, Served::In))
+    Ok(installed.coverage())
 }
 
 /// Sets these fields in the rule at `index`, or in a new one.

@@ -6,10 +6,10 @@ use kube::Client;
 use serde_json::Value;
 
 use crate::api::Namespace;
-use crate::cli::cluster::claims;
 use crate::cli::cluster::installed::{Installed, InstanceFlags};
 use crate::cli::cluster::objects::{apply_all, delete_all};
 use crate::cli::cluster::preflight::{Preflight, reachable};
+use crate::cli::cluster::{claims, conditions};
 use crate::cli::terminal::note;
 use crate::instance::{Instance, Place};
 
@@ -75,11 +75,11 @@ async fn add(client: &Client, installed: &Installed, names: &[&Namespace]) -> Re
 
 async fn remove(client: &Client, installed: &Installed, names: &[&Namespace]) -> Result<()> {
     let mut instance = installed.instance.clone();
-    let fixed = Instance::from_args(&instance.id, &instance.home, installed.args())?.watched;
-    let (mut grants, mut held) = (Vec::new(), Vec::new());
+    let fixed = installed.settings().map(Instance::of).map(|it| it.watched).unwrap_or_default();
+    let (mut grants, mut held, mut left) = (Vec::new(), Vec::new(), Vec::new());
     for name in names {
         if installed.deployment.is_some() && fixed.contains(name) {
-            bail!("the Deployment's own arguments name {name}: remove it there");
+            bail!("the Deployment's own settings name {name}: remove it there");
         }
         if !instance.watched.remove(name) {
             note(format_args!("{name} is not on the list of instance {}.", instance.id));
@@ -87,6 +87,7 @@ async fn remove(client: &Client, installed: &Installed, names: &[&Namespace]) ->
         if reachable(client, &instance, Place::Watched, name).await? {
             grants.extend(instance.grant(Place::Watched, name));
             held.extend(claims::both(&instance, name));
+            left.push(*name);
         }
     }
     // Home keeps its certificate whether or not it is served.
@@ -95,7 +96,11 @@ async fn remove(client: &Client, installed: &Installed, names: &[&Namespace]) ->
     Preflight::new(client).applying(&list).deleting(&grants).check().await?;
     apply_all(client, &list).await?;
     delete_all(client, &grants).await?;
-    claims::release(client, &instance, &held).await
+    claims::release(client, &instance, &held).await?;
+    for namespace in left {
+        conditions::clear_after(client, &instance, Some(namespace)).await;
+    }
+    Ok(())
 }
 
 fn list(installed: &Installed, changed: &Instance) -> Vec<Value> {

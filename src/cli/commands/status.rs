@@ -4,13 +4,14 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::api::{ControllerId, SealedSecret, UNLABELLED_CLAIM, condition};
+use crate::api::{ControllerId, SealedSecret, condition};
 use crate::cli::cluster::claims;
 use crate::cli::cluster::installed::{Installed, InstanceFlags, Site, sealed_secrets};
 use crate::cli::cluster::key_usage;
 use crate::cli::cluster::objects::is_forbidden;
-use crate::cli::terminal::note;
 use crate::cli::terminal::{OutputFlag, short_key, table};
+use crate::cli::terminal::{describe, note, warn};
+use crate::sealing::current_status;
 
 /// Show each SealedSecret of an instance, in all of its namespaces
 ///
@@ -40,13 +41,15 @@ impl Status {
         let (id, home) = site.locate().await?.with_context(|| site.nothing_here())?;
         let (mut objects, mut unread) = (Vec::new(), 0);
         match Installed::load(&site.client, &id, &home).await {
-            Ok(installed) if installed.knows_its_namespaces() => {
-                for scope in installed.scopes() {
+            Ok(installed)
+                if installed.knows_its_namespaces() || installed.published.namespaces.is_some() =>
+            {
+                for scope in installed.coverage().scopes() {
                     match sealed_secrets(&site.client, scope).await {
                         Ok(found) => objects
                             .extend(found.into_iter().filter(|sealed| installed.serves(sealed))),
                         Err(error) => {
-                            note(format_args!("warning: {error:#}"));
+                            warn(describe(&error));
                             unread += 1;
                         }
                     }
@@ -76,8 +79,9 @@ impl Status {
 }
 
 async fn served_here(site: &Site, id: &ControllerId) -> Result<Vec<SealedSecret>> {
-    let claim = claims::config_map(&site.client, &site.namespace, UNLABELLED_CLAIM).await?;
-    let claimant = claim.as_ref().and_then(claims::claimant);
+    let holder =
+        claims::unlabelled_holder(&site.client, &site.namespace).await?.unwrap_or_default();
+    let claimant = holder.id.as_ref().map(ControllerId::as_str);
     let mut objects = sealed_secrets(&site.client, Some(&site.namespace)).await?;
     objects.retain(|sealed| sealed.controller_id().or(claimant) == Some(id.as_str()));
     Ok(objects)
@@ -85,7 +89,7 @@ async fn served_here(site: &Site, id: &ControllerId) -> Result<Vec<SealedSecret>
 
 impl Row {
     fn of(sealed: &SealedSecret) -> Self {
-        let synced = sealed.current_status().and_then(|status| status.condition(condition::SYNCED));
+        let synced = current_status(sealed).and_then(|status| status.condition(condition::SYNCED));
         let (reason, message) = match synced {
             Some(synced) => (synced.reason.as_str(), synced.message.as_str()),
             None => ("Pending", "no controller has reported on this generation"),

@@ -10,24 +10,33 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::{Installed, InstanceFlags};
+use crate::api::{ControllerId, SealedSecret};
+use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::leader::live_leader;
 use crate::cli::cluster::objects::{Explain, delete_all};
 use crate::cli::cluster::preflight::Preflight;
 use crate::cli::cluster::preflight::reachable;
-use crate::cli::terminal::note;
+use crate::cli::cluster::{claims, conditions, records};
+use crate::cli::terminal::{note, say};
 use crate::duration;
 use crate::instance::{Instance, Place, Workload};
 
 /// Remove a controller, and leave its keyring, every SealedSecret and every Secret
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenantseal uninstall -n red-system")]
+#[command(after_help = "Examples:
+  tenantseal uninstall -n red-system
+  tenantseal uninstall --conditions-only -n red-dev     # after `helm uninstall`")]
 pub struct Uninstall {
     /// How long to wait for the controller to stop
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
     timeout: Duration,
+    /// Only take the conditions Ready and Stalled off the namespace's SealedSecrets, if no instance serves them or --controller-id names it
+    #[arg(long)]
+    conditions_only: bool,
+    /// With --conditions-only: in every namespace
+    #[arg(short = 'A', long, requires = "conditions_only")]
+    all_namespaces: bool,
     #[command(flatten)]
     target: InstanceFlags,
 }
@@ -35,6 +44,9 @@ pub struct Uninstall {
 impl Uninstall {
     pub async fn run(self) -> Result<()> {
         let site = self.target.connect().await?;
+        if self.conditions_only {
+            return self.clear_conditions(&site).await;
+        }
         let client = &site.client;
         let Some(installed) = site.resident().await? else {
             note(format_args!("Nothing to remove: {}.", site.nothing_here()));
@@ -76,11 +88,34 @@ impl Uninstall {
         self.wait_until_stopped(client, instance).await?;
         delete_all(client, &grants).await?;
         let held =
-            namespaces.into_iter().unique().flat_map(|namespace| claims::both(instance, namespace));
+            namespaces.iter().unique().flat_map(|namespace| claims::both(instance, namespace));
         claims::release(client, instance, &held.collect_vec()).await?;
+        for scope in installed.coverage().scopes() {
+            if scope.is_none_or(|namespace| namespaces.contains(&namespace)) {
+                conditions::clear_after(client, instance, scope).await;
+            }
+        }
         delete_all(client, &manifests).await?;
         note(format_args!("The keyring {} and every Secret were left in place.", instance.keyring));
         Ok(())
+    }
+
+    async fn clear_conditions(&self, site: &Site) -> Result<()> {
+        let is_chosen = |sealed: &SealedSecret, claimant: Option<&ControllerId>| match &site.id {
+            None => claimant.is_none(),
+            Some(id) => sealed
+                .controller_id()
+                .or(claimant.map(ControllerId::as_str))
+                .is_none_or(|it| it == id.as_str()),
+        };
+        let scope = (!self.all_namespaces).then_some(&site.namespace);
+        let cleared = conditions::clear(&site.client, scope, is_chosen).await?;
+        for (id, count) in cleared.left {
+            note(format_args!(
+                "Left to instance {id}, which has a claim on them: {count}. If it is gone, pass --controller-id {id}."
+            ));
+        }
+        say(format_args!("SealedSecrets cleared: {}", cleared.objects))
     }
 
     async fn wait_until_stopped(&self, client: &Client, instance: &Instance) -> Result<()> {
@@ -110,8 +145,10 @@ async fn scale_to_zero(client: &Client, instance: &Instance) -> Result<()> {
 /// The only record of their fingerprints is about to go.
 async fn warn_of_lost_keys(client: &Client, installed: &Installed) {
     // The keyring may be in a namespace that the caller cannot read.
-    if let Ok(stored) = read_keyring(client, &installed.instance.keyring).await {
-        for lost in installed.lost_keys(&stored.keyring) {
+    if let Ok(history) = records::history(client, installed).await
+        && let Ok(stored) = read_keyring(client, &installed.instance.keyring).await
+    {
+        for lost in history.lost(&stored.keyring).keys() {
             note(format_args!("warning: {lost} is lost; import a backup before you install again"));
         }
     }

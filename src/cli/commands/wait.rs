@@ -7,12 +7,12 @@ use futures::StreamExt;
 use kube::Api;
 use serde::Serialize;
 
-use crate::api::{Namespace, Reason, SealedSecret, condition, is_object_name};
+use crate::api::{Namespace, Reason, SealedSecret, annotation, condition, is_object_name};
 use crate::cli::cluster::{ClusterFlags, block_on};
 use crate::cli::files::streams::{InputFlags, placed};
 use crate::cli::terminal::{OutputFlag, describe, one_line, table};
 use crate::duration;
-use crate::sealing::items_digest;
+use crate::sealing::{current_status, items_digest};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -161,7 +161,7 @@ impl Progress {
         if !is_applied(wanted, live) {
             return Self::new(State::Pending, "NotApplied", "the cluster has another version");
         }
-        let status = live.current_status();
+        let status = current_status(live);
         let Some(synced) = status.and_then(|status| status.condition(condition::SYNCED)) else {
             let message = "no controller has reported on this generation";
             return Self::new(State::Pending, "NotObserved", message);
@@ -169,7 +169,7 @@ impl Progress {
         let needs_person = match live.controller_id() {
             // Bitnami's controller may write Synced=False on our objects, which ours then repairs.
             Some(_) => live.status.condition(condition::STALLED).is_some_and(|c| c.is_true()),
-            None => synced.reason != Reason::ApiError.to_string(),
+            None => Reason::TRANSIENT.iter().all(|reason| synced.reason != reason.to_string()),
         };
         let state = match (synced.is_true(), needs_person) {
             (true, _) => State::Synced,
@@ -183,12 +183,18 @@ impl Progress {
 /// Whether `live` is the file's version. Whoever applied it may have added labels and annotations.
 fn is_applied(wanted: &SealedSecret, live: &SealedSecret) -> bool {
     let (ours, theirs) = (&wanted.spec.template, &live.spec.template);
+    let decisive = |(name, _): &(&String, &String)| annotation::bears_on_secret(name);
     let maps = [
         (&ours.metadata.labels, &theirs.metadata.labels),
         (&ours.metadata.annotations, &theirs.metadata.annotations),
     ];
     items_digest(wanted) == items_digest(live)
         && wanted.scope() == live.scope()
+        && wanted
+            .annotations()
+            .iter()
+            .filter(decisive)
+            .all(|(k, v)| live.annotations().get(k) == Some(v))
         && (&ours.type_, ours.immutable) == (&theirs.type_, theirs.immutable)
         && maps.iter().all(|(ours, theirs)| ours.iter().all(|(k, v)| theirs.get(k) == Some(v)))
 }

@@ -19,10 +19,11 @@ use jiff::Timestamp;
 pub use remote::Verdict;
 use remote::{Remote, Service};
 
-use crate::api::{ControllerId, Namespace, Published, SealedSecret};
+use crate::api::{ControllerId, Namespace, SealedSecret};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::terminal::{describe, note, one_line};
 use crate::crypto::Certificate;
+use crate::instance::Published;
 use crate::manifest::{Error, Object, Source};
 use crate::sealing::Sealer;
 
@@ -240,10 +241,10 @@ impl Finder {
             )
         })?;
         let origin = format!("ConfigMap {namespace}/{}", id.object_name());
-        let pem =
-            published.certificate.with_context(|| format!("{origin} has no certificate yet"))?;
-        let certificate = Certificate::from_pem(pem.as_bytes()).context(origin.clone())?;
-        Ok(Found { certificate, id: Some(id), origin, home: published.home })
+        let certificate = published.keys.certificate.with_context(|| {
+            format!("{origin} has no certificate yet, or none that is safe to use; `tenantseal doctor` says why")
+        })?;
+        Ok(Found { certificate, id: Some(id), origin, home: published.holder.home })
     }
 
     /// Whether the object's controller can open it.
@@ -339,9 +340,10 @@ impl Finder {
         let (namespace, id, published) = self.discover(target, id)?;
         let name = id.object_name();
         let home = published
+            .holder
             .home
             .with_context(|| format!("ConfigMap {namespace}/{name} names no home"))?;
-        let name = published.service.unwrap_or(name);
+        let name = published.service.map_or(name, |service| service.to_string());
         Ok(Service { namespace: home, name, port: "http".into(), id: Some(id) })
     }
 
@@ -380,7 +382,8 @@ impl Finder {
             [own.parse()?].into_iter().chain(home.clone()).unique().collect();
         let (answers, errors): (Vec<_>, Vec<_>) =
             namespaces.iter().map(|namespace| self.published(namespace, &id)).partition_result();
-        let is_at_home = |(_, _, published): &&Candidate| home.is_some() && published.home == home;
+        let is_at_home =
+            |(_, _, published): &&Candidate| home.is_some() && published.holder.home == home;
         let at_home = answers.iter().map(|found| found.iter().filter(is_at_home).collect_vec());
         let anywhere = answers.iter().map(|found| found.iter().collect_vec());
         match at_home.chain(anywhere).find(|found| !found.is_empty()).unwrap_or_default()[..] {

@@ -10,10 +10,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Service as ServiceObject};
 use kube::api::{Api, ListParams};
 use tokio::runtime::Runtime;
 
-use crate::api::{ControllerId, Namespace, Published, SealedSecret, is_object_name, label};
+use crate::api::{ControllerId, Namespace, SealedSecret, is_object_name, label};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::terminal::one_line;
 use crate::connect::Retries;
+use crate::instance::Published;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long one request may keep being told to slow down.

@@ -36,6 +36,19 @@ impl ApiError {
     pub fn is_forbidden(&self) -> bool {
         matches!(self.cause, Cause::Forbidden(_))
     }
+
+    /// Whether another writer came first, which needs no word in the log.
+    pub fn is_race(&self) -> bool {
+        matches!(self.cause, Cause::Conflict | Cause::NotLeader)
+    }
+
+    /// Whether the API server understood and said no, so that asking again will not help.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self.cause,
+            Cause::Forbidden(_) | Cause::NotFound | Cause::Invalid(_) | Cause::Other(400 | 422, _)
+        )
+    }
 }
 
 /// Whether the request's body held a Secret's values.

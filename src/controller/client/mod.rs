@@ -1,11 +1,15 @@
-//! Requests to the API server, over kube's connection. kube's own `Api` logs the bodies that it
+//! Requests to the API server, over the connection that `connect` makes. kube's own `Api` logs the bodies that it
 //! cannot parse and retries writes unasked; a holder of secrets and of a Lease can afford neither.
 
 mod error;
+mod leadership;
+mod list;
 mod query;
+mod slots;
 mod splitter;
 mod watch;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,21 +18,21 @@ use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
 use error::Sent;
 pub use error::{ApiError, Cause};
+pub use leadership::{Leadership, Role};
 pub use query::{Collection, Kind, Query};
-pub use watch::{Change, Watch};
+use slots::Slots;
+pub use watch::{Change, Watch, is_newer};
 
-use super::lease::Leadership;
+use super::runtime::Backoff;
+use crate::instance::Flags;
 
 /// All instances write under one name, so that each knows the others' fields as its own.
 pub const FIELD_MANAGER: &str = "tenantseal";
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Each request in flight holds a connection and its buffers.
-const MAX_REQUESTS_IN_FLIGHT: usize = 32;
 const MAX_ATTEMPTS_WHILE_THROTTLED: usize = 5;
 const JSON: &str = "application/json";
 
@@ -36,13 +40,15 @@ const JSON: &str = "application/json";
 pub struct ApiServer {
     client: kube::Client,
     watch_timeout: Duration,
+    /// A change makes every watch list afresh.
+    distrust: tokio::sync::watch::Sender<()>,
     /// None for the Lease, whose renewal must wait for nothing.
     limits: Option<Arc<Limits>>,
 }
 
 struct Limits {
     leadership: Leadership,
-    slots: Semaphore,
+    slots: Slots,
     throttle: Option<DefaultDirectRateLimiter>,
 }
 
@@ -92,17 +98,20 @@ impl<'a> Call<'a> {
 
 impl ApiServer {
     pub fn new(client: kube::Client, watch_timeout: Duration) -> Self {
-        Self { client, watch_timeout, limits: None }
+        Self { client, watch_timeout, distrust: Default::default(), limits: None }
     }
 
     /// A client that shares the connections, bounds its requests and writes only while leading.
-    pub fn for_work(self, leadership: Leadership, quota: Option<Quota>) -> Self {
-        let slots = Semaphore::new(MAX_REQUESTS_IN_FLIGHT);
-        let limits = Limits { leadership, slots, throttle: quota.map(RateLimiter::direct) };
+    pub fn for_work(self, leadership: Leadership, flags: &Flags) -> Self {
+        let rate = flags.kubeclient_qps.filter(|rate| *rate > 0.0);
+        let quota = rate.and_then(|rate| Quota::with_period(Duration::from_secs_f64(1.0 / rate)));
+        let burst = NonZeroU32::new(flags.kubeclient_burst).unwrap_or(NonZeroU32::MIN);
+        let throttle = quota.map(|quota| RateLimiter::direct(quota.allow_burst(burst)));
+        let limits = Limits { leadership, slots: Slots::new(), throttle };
         Self { limits: Some(Arc::new(limits)), ..self }
     }
 
-    /// For a write that is safe whoever leads.
+    /// For a write that is safe whoever leads, or a read that must wait for nothing.
     pub fn unfenced(&self) -> Self {
         Self { limits: None, ..self.clone() }
     }
@@ -136,16 +145,17 @@ impl ApiServer {
         self.exchange(Call::write("create", Method::POST, within, url, object)).await
     }
 
-    /// Whether the object would pass validation and admission if its name were free.
-    pub async fn check_create(
+    /// The object as validation and admission would leave it. None if it passes them, but its name
+    /// is taken.
+    pub async fn rehearse_create<T: DeserializeOwned>(
         &self,
         within: &Collection,
         object: &impl Serialize,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Option<T>, ApiError> {
         let url = format!("{}?fieldManager={FIELD_MANAGER}&dryRun=All", within.path());
         match self.exchange(Call::write("create", Method::POST, within, url, object)).await {
-            Ok(serde::de::IgnoredAny) | Err(ApiError { cause: Cause::Conflict, .. }) => Ok(()),
-            Err(error) => Err(error),
+            Err(ApiError { cause: Cause::Conflict, .. }) => Ok(None),
+            other => other.map(Some),
         }
     }
 
@@ -172,32 +182,40 @@ impl ApiServer {
     }
 
     async fn exchange<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, ApiError> {
-        let _slot = self.slot().await;
-        let reply = async { whole_body(self.send(&call).await?).await }.await;
+        let request = async { whole_body(self.send(&call).await?).await };
+        let reply = self.in_slot(&call, request).await;
         reply
             .and_then(|body| serde_json::from_slice(&body).map_err(|_| Cause::Unreadable))
             .map_err(|c| call.failed(c))
     }
 
-    /// First come, first served; each namespace has few requests waiting, so that is fair.
-    async fn slot(&self) -> Option<SemaphorePermit<'_>> {
-        self.limits.as_ref()?.slots.acquire().await.ok()
+    async fn in_slot<T>(&self, call: &Call<'_>, request: impl Future<Output = T>) -> T {
+        // Boxed, or each layer that awaits it would hold room for a copy.
+        let request = Box::pin(request);
+        match &self.limits {
+            Some(limits) => limits.slots.run(&call.collection.namespace, request).await,
+            None => request.await,
+        }
     }
 
     /// A successful reply whose body is still to be read.
     async fn send(&self, call: &Call<'_>) -> Result<Response<Body>, Cause> {
-        let mut attempts = 0;
+        let (mut attempts, mut backoff) = (0, Backoff::QUICK);
         loop {
             let reply = self.send_once(call).await?;
             let status = reply.status();
             if status.is_success() {
                 return Ok(reply);
             }
-            let pause = retry_after(&reply);
+            let is_throttled = status == StatusCode::TOO_MANY_REQUESTS;
+            let mut pause = retry_after(&reply);
+            if is_throttled || !pause.is_zero() {
+                pause += backoff.next_delay();
+            }
             let cause = Cause::from_reply(status.as_u16(), &whole_body(reply).await?, call.sent());
             sleep(pause).await;
             attempts += 1;
-            if status != StatusCode::TOO_MANY_REQUESTS || attempts == MAX_ATTEMPTS_WHILE_THROTTLED {
+            if !is_throttled || attempts == MAX_ATTEMPTS_WHILE_THROTTLED {
                 return Err(cause);
             }
         }
@@ -242,6 +260,5 @@ fn retry_after(reply: &Response<Body>) -> Duration {
         .headers()
         .get(header::RETRY_AFTER)
         .and_then(|value| value.to_str().ok()?.parse().ok());
-    let default = u64::from(reply.status() == StatusCode::TOO_MANY_REQUESTS);
-    Duration::from_secs(asked.unwrap_or(default).min(120))
+    Duration::from_secs(asked.unwrap_or(0).min(120))
 }

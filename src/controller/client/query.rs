@@ -4,6 +4,8 @@ use std::fmt;
 
 use url::form_urlencoded::Serializer;
 
+use crate::api::Namespace;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     SealedSecrets,
@@ -19,12 +21,17 @@ pub enum Kind {
 pub struct Collection {
     pub kind: Kind,
     /// None for the whole cluster.
-    pub namespace: Option<String>,
+    pub namespace: Option<Namespace>,
 }
 
 impl Kind {
-    pub fn within(self, namespace: impl ToString) -> Collection {
-        Collection { kind: self, namespace: Some(namespace.to_string()) }
+    pub fn within(self, namespace: &Namespace) -> Collection {
+        Collection { kind: self, namespace: Some(namespace.clone()) }
+    }
+
+    /// None stands for the whole cluster.
+    pub fn in_scope(self, namespace: Option<&Namespace>) -> Collection {
+        Collection { kind: self, namespace: namespace.cloned() }
     }
 
     /// The API's root, the resource and the subresource.

@@ -1,30 +1,39 @@
 //! List, then watch, for ever.
+//!
+//! A watch can go silent with no error: its connection dies, or etcd is restored and it waits for a
+//! version that lies in the future. So each request is short, and the next goes on from the same
+//! version only if the server ended this one on time and answers again at once. Anything else
+//! lists afresh. Within 30 seconds, the three limits below, a watch is current or has failed.
 
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use http_body_util::BodyExt;
+use futures::{FutureExt, StreamExt};
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::error::Sent;
-use super::splitter::Splitter;
-use super::{ApiError, ApiServer, Call, Cause, JSON, Query, REPLY_TIMEOUT};
-use crate::controller::waiting::Backoff;
+use super::list::{Versioned, next_chunk};
+use super::{ApiError, ApiServer, Call, Cause, JSON, Query};
+use crate::controller::runtime::{Backoff, waiting};
 
-const PAGE_SIZE: &str = "500";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-/// The API server sends a bookmark each minute, so a longer silence is a dead connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(90);
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const LONGEST_WATCH_SECONDS: u64 = 20;
+/// For one request to end and the next to open.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(3);
+/// A list that takes longer goes on, but the watch counts as failed until it is done.
+const LONGEST_UNREPORTED_RELIST: Duration = Duration::from_secs(7);
+/// The server's clock may run a little faster than ours.
+const CLOCK_SLACK: Duration = Duration::from_millis(100);
+/// A watch that lasted this long was no failure to back off from.
+const USEFUL_WATCH: Duration = Duration::from_secs(5);
 
 pub enum Change<T> {
-    /// All that there is now. It comes first, and again after each failure.
+    /// All that there is now. It comes first, and again whenever changes may have been missed.
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
@@ -45,178 +54,153 @@ impl<T> Change<T> {
 
 pub type Watch<T> = BoxStream<'static, Change<T>>;
 
-#[derive(Deserialize)]
-struct Versioned {
-    metadata: Position,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Position {
-    resource_version: String,
-    r#continue: String,
-}
-
 impl ApiServer {
     pub fn watch<T: DeserializeOwned + Send + 'static>(&self, query: Query) -> Watch<T> {
         let watcher = Watcher {
+            listing: Some(self.clone().list_and_open(query.clone(), Duration::ZERO).boxed()),
+            distrust: self.distrust.subscribe(),
             api: self.clone(),
             query,
             feed: None,
+            is_believed: false,
             backoff: Backoff::QUICK,
-            pause: Duration::ZERO,
         };
-        let next = |mut watcher: Watcher| async move { Some((watcher.next().await, watcher)) };
+        let next = |mut watcher: Watcher<T>| async move { Some((watcher.next().await, watcher)) };
         futures::stream::unfold(watcher, next).boxed()
     }
 
-    /// The present state of what a query by name selects.
-    pub async fn find<T: DeserializeOwned>(&self, query: &Query) -> Result<Option<T>, ApiError> {
-        Ok(self.list(query).await?.0.pop())
+    /// For when the server's history is seen to have gone back.
+    pub fn relist_all_watches(&self) {
+        self.distrust.send_replace(());
     }
 
-    async fn list<T: DeserializeOwned>(&self, query: &Query) -> Result<(Vec<T>, String), ApiError> {
-        let accept = if query.metadata_only { METADATA_LIST } else { JSON };
-        let (mut objects, mut position) = (Vec::new(), Position::default());
-        loop {
-            let url = query.url(&[("limit", PAGE_SIZE), ("continue", &position.r#continue)]);
-            let call = Call::read("list", &query.collection, url, accept);
-            position = self.page(&call, &mut objects).await.map_err(|cause| call.failed(cause))?;
-            if position.r#continue.is_empty() {
-                return Ok((objects, position.resource_version));
-            }
+    /// The list counts only once the watch is open too, so a missing `watch` is one steady failure.
+    async fn list_and_open<T: DeserializeOwned>(self, query: Query, pause: Duration) -> Listing<T> {
+        if !pause.is_zero() {
+            sleep(pause).await;
         }
+        let (objects, version) = self.list(&query).await?;
+        Ok((objects, self.open(&query, version).await?))
     }
 
-    async fn page<T: DeserializeOwned>(
-        &self,
-        call: &Call<'_>,
-        objects: &mut Vec<T>,
-    ) -> Result<Position, Cause> {
-        let _slot = self.slot().await;
-        let mut body = self.send(call).await?.into_body();
-        let (mut splitter, mut all_read) = (Splitter::default(), true);
-        while let Some(chunk) = next_chunk(&mut body, REPLY_TIMEOUT).await? {
-            splitter.feed(&chunk, |item| match serde_json::from_slice(item) {
-                Ok(object) => objects.push(object),
-                Err(_) => all_read = false,
-            });
-        }
-        let envelope = serde_json::from_slice::<Versioned>(splitter.envelope()).ok();
-        envelope.filter(|_| all_read).map(|list| list.metadata).ok_or(Cause::Unreadable)
+    async fn open(&self, query: &Query, version: String) -> Result<Feed, ApiError> {
+        let longest = self.watch_timeout.as_secs().clamp(1, LONGEST_WATCH_SECONDS);
+        // Watches that began together should not all begin again together.
+        let seconds = fastrand::u64(longest - longest / 4..=longest);
+        let url = query.url(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &version),
+            ("timeoutSeconds", &seconds.to_string()),
+        ]);
+        let accept = if query.metadata_only { METADATA } else { JSON };
+        let (call, asked_at) =
+            (Call::read("watch", &query.collection, url, accept), Instant::now());
+        // As in client-go, --kubeclient-qps does not hold a watch back.
+        let reply =
+            Box::pin(self.unfenced().send(&call)).await.map_err(|cause| call.failed(cause))?;
+        let ends_at = asked_at + Duration::from_secs(seconds);
+        Ok(Feed { body: reply.into_body(), unread: Vec::new(), version, asked_at, ends_at })
     }
 }
 
-async fn next_chunk(
-    body: &mut Body,
-    patience: Duration,
-) -> Result<Option<hyper::body::Bytes>, Cause> {
-    match timeout(patience, body.frame()).await.map_err(|_| Cause::TimedOut)? {
-        Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Some(Err(error)) => Err(Cause::unreachable(&error)),
-        None => Ok(None),
-    }
-}
+type Listing<T> = Result<(Vec<T>, Feed), ApiError>;
 
-struct Watcher {
+struct Watcher<T> {
     api: ApiServer,
     query: Query,
+    distrust: tokio::sync::watch::Receiver<()>,
     /// None when the next step is to list.
     feed: Option<Feed>,
+    listing: Option<BoxFuture<'static, Listing<T>>>,
+    /// Whether the reader takes what it has to be current.
+    is_believed: bool,
     backoff: Backoff,
-    pause: Duration,
 }
 
+/// One watch request.
 struct Feed {
     body: Body,
     unread: Vec<u8>,
     version: String,
-    opened_at: Instant,
+    asked_at: Instant,
+    ends_at: Instant,
 }
 
-impl Watcher {
-    async fn next<T: DeserializeOwned>(&mut self) -> Change<T> {
+impl<T: DeserializeOwned + Send + 'static> Watcher<T> {
+    async fn next(&mut self) -> Change<T> {
         loop {
-            sleep_unless_zero(std::mem::take(&mut self.pause)).await;
             let step = match self.feed.take() {
                 None => self.relist().await.map(Some),
                 Some(feed) => self.follow(feed).await,
             };
             match step {
                 Ok(Some(change)) => return change,
-                Ok(None) => {}
+                Ok(None) | Err(ApiError { cause: Cause::Expired, .. }) => {}
                 Err(error) => {
-                    self.pause = self.backoff.next_delay();
-                    if error.cause != Cause::Expired {
-                        return Change::Failed(error);
-                    }
+                    self.is_believed = false;
+                    return Change::Failed(error);
                 }
             }
         }
     }
 
-    /// The list counts only once the watch is open too, so a missing `watch` is one steady failure.
-    async fn relist<T: DeserializeOwned>(&mut self) -> Result<Change<T>, ApiError> {
-        let (objects, version) = self.api.list(&self.query).await?;
-        self.open(version).await?;
+    async fn relist(&mut self) -> Result<Change<T>, ApiError> {
+        let listing = self.listing.get_or_insert_with(|| {
+            self.api.clone().list_and_open(self.query.clone(), self.backoff.next_delay()).boxed()
+        });
+        let patience = if self.is_believed { LONGEST_UNREPORTED_RELIST } else { Duration::MAX };
+        let listed = timeout(patience, listing).await.map_err(|_| self.failed(Cause::TimedOut))?;
+        self.listing = None;
+        let (objects, feed) = listed?;
+        (self.feed, self.is_believed) = (Some(feed), true);
         Ok(Change::Listed(objects))
     }
 
-    async fn open(&mut self, version: String) -> Result<(), ApiError> {
-        let seconds = self.api.watch_timeout.as_secs().max(1).to_string();
-        let url = self.query.url(&[
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &version),
-            ("timeoutSeconds", &seconds),
-        ]);
-        let accept = if self.query.metadata_only { METADATA } else { JSON };
-        let call = Call::read("watch", &self.query.collection, url, accept);
-        let body = self.api.send(&call).await.map_err(|cause| call.failed(cause))?.into_body();
-        self.feed = Some(Feed { body, unread: Vec::new(), version, opened_at: Instant::now() });
-        Ok(())
-    }
-
-    async fn follow<T: DeserializeOwned>(
-        &mut self,
-        mut feed: Feed,
-    ) -> Result<Option<Change<T>>, ApiError> {
-        let line =
-            feed.next_line(LONGEST_SILENCE.min(self.api.watch_timeout + SHORTEST_WATCH)).await;
-        let Some(line) = line else {
-            // Ended, cut or stalled: go on from the last version seen.
-            sleep_until(feed.opened_at + SHORTEST_WATCH).await;
-            self.backoff.reset();
-            return self.open(feed.version).await.map(|()| None);
+    /// Unless it puts a feed back, the next step is to list.
+    async fn follow(&mut self, mut feed: Feed) -> Result<Option<Change<T>>, ApiError> {
+        let line = tokio::select! {
+            line = feed.next_line() => line,
+            () = waiting::changed(&mut self.distrust) => return Ok(None),
         };
-        let change = feed.read(&line);
-        let change = change.map_err(|cause| ApiError {
-            verb: "watch",
-            collection: self.query.collection.clone(),
-            cause,
-        })?;
-        self.feed = Some(feed);
-        Ok(change)
+        if let Ok(Some(line)) = line {
+            let change = feed.read(&line).map_err(|cause| self.failed(cause))?;
+            self.feed = Some(feed);
+            return Ok(change);
+        }
+        let ended_on_time = line.is_ok() && Instant::now() + CLOCK_SLACK >= feed.ends_at;
+        if ended_on_time || feed.asked_at.elapsed() >= USEFUL_WATCH {
+            self.backoff.reset();
+        }
+        if ended_on_time {
+            let (deadline, version) = (feed.ends_at + LONGEST_HANDOVER, feed.version);
+            let reopened = timeout_at(deadline, self.api.open(&self.query, version)).await;
+            self.feed = reopened.ok().transpose()?;
+        }
+        Ok(None)
     }
-}
 
-async fn sleep_unless_zero(pause: Duration) {
-    if !pause.is_zero() {
-        sleep(pause).await;
+    fn failed(&self, cause: Cause) -> ApiError {
+        ApiError { verb: "watch", collection: self.query.collection.clone(), cause }
     }
 }
 
 impl Feed {
-    async fn next_line(&mut self, patience: Duration) -> Option<Vec<u8>> {
+    /// None if the server ended the watch.
+    async fn next_line(&mut self) -> Result<Option<Vec<u8>>, Cause> {
         let mut searched = 0;
         loop {
             if let Some(offset) = self.unread.iter().skip(searched).position(|byte| *byte == b'\n')
             {
                 let rest = self.unread.split_off(searched + offset + 1);
-                return Some(std::mem::replace(&mut self.unread, rest));
+                return Ok(Some(std::mem::replace(&mut self.unread, rest)));
             }
             searched = self.unread.len();
-            self.unread.extend_from_slice(&next_chunk(&mut self.body, patience).await.ok()??);
+            let patience = (self.ends_at + LONGEST_HANDOVER).duration_since(Instant::now());
+            match next_chunk(&mut self.body, patience).await? {
+                Some(chunk) => self.unread.extend_from_slice(&chunk),
+                None => return Ok(None),
+            }
         }
     }
 
@@ -244,4 +228,13 @@ impl Feed {
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Cause> {
     serde_json::from_str(json).map_err(|_| Cause::Unreadable)
+}
+
+/// A watch lags behind the replies to our own writes, and its older news must not undo them.
+/// Versions that are not numbers count as news, which costs a request and no more.
+pub fn is_newer(version: &str, than: &str) -> bool {
+    match (version.parse::<u128>(), than.parse::<u128>()) {
+        (Ok(version), Ok(than)) => version > than,
+        _ => version != than,
+    }
 }

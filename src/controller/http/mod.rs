@@ -18,9 +18,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info};
 
-use super::Context;
-use super::flag_values::ListenAddress;
-use super::tasks::{self, Tasks};
+use super::context::Context;
+use super::runtime::tasks::{self, Tasks};
+use crate::instance::ListenAddress;
 
 /// For each port. One more closes the oldest, so that idle callers cannot lock the probes out.
 const MAX_CONNECTIONS: usize = 256;
@@ -28,10 +28,10 @@ const MAX_HEADER_BYTES: usize = 32 * 1024;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 pub(super) async fn start(context: &Arc<Context>, tasks: &mut Tasks) -> anyhow::Result<()> {
-    let config = &context.config.http;
-    let main = bind(&config.address).await.context("cannot listen on --listen-addr")?;
+    let flags = &context.settings.flags;
+    let main = bind(&flags.listen_addr).await.context("cannot listen on --listen-addr")?;
     let metrics =
-        bind(&config.metrics_address).await.context("cannot listen on --listen-metrics-addr")?;
+        bind(&flags.listen_metrics_addr).await.context("cannot listen on --listen-metrics-addr")?;
     info!(http = %main.local_addr()?, metrics = %metrics.local_addr()?, "listening");
     tasks.spawn("HTTP", serve(context.clone(), main, routes::main(context.clone())));
     tasks.spawn("metrics", serve(context.clone(), metrics, routes::metrics(context.clone())));
@@ -53,14 +53,14 @@ async fn bind(address: &ListenAddress) -> std::io::Result<TcpListener> {
 }
 
 async fn serve(context: Arc<Context>, listener: TcpListener, router: Router) -> Infallible {
-    let config = &context.config.http;
+    let flags = &context.settings.flags;
     let mut http = http1::Builder::new();
     // With one request a connection, a limit on the connection's life bounds all of it.
     http.timer(TokioTimer::new())
         .keep_alive(false)
-        .header_read_timeout(config.read_timeout)
+        .header_read_timeout(flags.read_timeout)
         .max_buf_size(MAX_HEADER_BYTES);
-    let lifetime = config.read_timeout + config.write_timeout;
+    let lifetime = flags.read_timeout + flags.write_timeout;
     let mut connections = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {

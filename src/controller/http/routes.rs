@@ -9,7 +9,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use governor::{DefaultDirectRateLimiter, RateLimiter};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -17,9 +17,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 use crate::api::{SealedSecret, Spec, StringMap};
+use crate::controller::context::Context;
 use crate::controller::keys::KeyView;
 use crate::controller::pool::Lane;
-use crate::controller::{Context, logging};
+use crate::controller::runtime::logging;
 use crate::sealing::{Opened, Opening, Sealer};
 
 /// More than etcd stores in one object.
@@ -50,7 +51,10 @@ fn refusal(status: StatusCode, cause: impl ToString) -> Refusal {
 }
 
 pub(super) fn main(context: Arc<Context>) -> Router {
-    let rate = RateLimiter::direct(context.config.http.quota);
+    let flags = &context.settings.flags;
+    let rate = RateLimiter::direct(
+        Quota::per_second(flags.rate_limit).allow_burst(flags.rate_limit_burst),
+    );
     let service = Service {
         context: context.clone(),
         rate,
@@ -137,11 +141,11 @@ async fn rotate(
 
 impl Service {
     fn keys(&self) -> Result<Arc<KeyView>, Refusal> {
-        self.context.keys.borrow().clone().ok_or_else(no_key_yet)
+        self.context.keys.view().filter(|view| view.has_been_read).ok_or_else(no_key_yet)
     }
 
     fn certificate(&self) -> Result<crate::crypto::Certificate, Refusal> {
-        self.keys()?.certificate.clone().ok_or_else(no_key_yet)
+        self.keys()?.record.certificate.clone().ok_or_else(no_key_yet)
     }
 
     fn admit(&self) -> Result<SemaphorePermit<'_>, Refusal> {
@@ -161,7 +165,7 @@ impl Service {
             return Err(too_large());
         }
         let bytes = timeout(
-            self.context.config.http.read_timeout,
+            self.context.settings.flags.read_timeout,
             axum::body::to_bytes(body, MAX_BODY_BYTES),
         )
         .await;
@@ -171,8 +175,8 @@ impl Service {
     }
 
     async fn open(&self, sealed: &SealedSecret, on_failure: StatusCode) -> Result<Opened, Refusal> {
-        let Context { config, pool, metrics, .. } = &*self.context;
-        config.policy.admit(sealed).map_err(|cause| refusal(on_failure, cause))?;
+        let Context { policy, pool, metrics, .. } = &*self.context;
+        policy.admit(sealed).map_err(|cause| refusal(on_failure, cause))?;
         let keys = pool.trial_order(sealed, &self.keys()?.opening);
         let open = async {
             pool.open(
@@ -189,7 +193,7 @@ impl Service {
 fn no_key_yet() -> Refusal {
     refusal(
         StatusCode::SERVICE_UNAVAILABLE,
-        "there is no sealing key yet; the controller's log says why",
+        "there is no sealing key yet, or none that is safe to use; the controller's log says why",
     )
 }
 

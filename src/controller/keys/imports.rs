@@ -1,140 +1,91 @@
-//! `--import-keys`: the key Secrets of Bitnami's controller in home. They are only ever read.
-
-use std::collections::BTreeMap;
+//! `--import-keys`: follows the key Secrets of Bitnami's controller in home. They are only ever read.
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use jiff::Timestamp;
-use tracing::{info, warn};
+use tokio::time::sleep;
+use tracing::warn;
 
+use super::keeper::{ImportEvent, KeySecret, KeyUse, Source};
 use crate::api::{Secret, label};
-use crate::controller::client::{ApiError, Change, Kind};
-use crate::controller::{Context, logging, waiting};
-use crate::keyring::{self, Key, KeyOrder, Keyring};
+use crate::controller::client::{ApiServer, Change, Collection, Kind, Watch};
+use crate::controller::runtime::{Backoff, logging, waiting};
+use crate::instance::Settings;
+use crate::keyring::{self, Key, KeyOrder};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Source {
-    Labelled,
-    /// The one that early releases named as `--key-prefix`, with no label.
-    Legacy,
+pub fn follow(api: &ApiServer, settings: &Settings) -> BoxStream<'static, ImportEvent> {
+    let (secrets, flags) = (Kind::Secrets.within(&settings.home), &settings.flags);
+    let queries = [
+        (Source::Labelled, secrets.clone().labelled(label::KEY.to_owned())),
+        (Source::Legacy, secrets.clone().named(flags.key_prefix.as_str())),
+    ];
+    let follow = |(source, query)| {
+        let follower = Follower {
+            changes: api.watch(query),
+            api: api.clone(),
+            secrets: secrets.clone(),
+            source,
+            order: flags.key_order_priority,
+            problem: logging::Once::default(),
+        };
+        stream::unfold(follower, |mut it| async { Some((it.next().await, it)) }).boxed()
+    };
+    stream::select_all(queries.into_iter().filter(|_| flags.import_keys).map(follow)).boxed()
 }
 
-/// In the order in which they are applied, so that of two Secrets with one key, "disabled" wins.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wish {
-    Enable,
-    Disable,
-}
-
-pub struct Imports {
-    changes: BoxStream<'static, (Source, Change<Secret>)>,
-    unlisted: Vec<Source>,
+struct Follower {
+    changes: Watch<Secret>,
+    api: ApiServer,
+    secrets: Collection,
+    source: Source,
     order: KeyOrder,
-    /// By Secret. A wish is applied once, so instances that disagree do not fight over a key.
-    wishes: BTreeMap<String, (Wish, Key)>,
-    /// Secrets that left the label's watch: deleted, or still there without the label.
-    departures: Vec<String>,
     problem: logging::Once,
 }
 
-impl Imports {
-    pub(super) fn watch(context: &Context) -> Self {
-        let secrets = Kind::Secrets.within(&context.config.home);
-        let import = context.config.keyring.import.as_ref();
-        let queries = import.into_iter().flat_map(|import| {
-            [
-                (Source::Labelled, secrets.clone().labelled(label::KEY.to_owned())),
-                (Source::Legacy, secrets.clone().named(&import.legacy_name)),
-            ]
-        });
-        let watches = queries
-            .clone()
-            .map(|(source, query)| context.api.watch(query).map(move |change| (source, change)));
-        Self {
-            changes: stream::select_all(watches).boxed(),
-            unlisted: queries.map(|(source, _)| source).collect(),
-            order: import.map(|import| import.order).unwrap_or_default(),
-            wishes: BTreeMap::new(),
-            departures: Vec::new(),
-            problem: logging::Once::default(),
-        }
-    }
-
-    /// Until then a missing key may only be one that has not been read yet.
-    pub fn are_listed(&self) -> bool {
-        self.unlisted.is_empty()
-    }
-
-    pub async fn changed(&mut self) {
-        let (source, change) = waiting::next(&mut self.changes).await;
-        match change {
+impl Follower {
+    async fn next(&mut self) -> ImportEvent {
+        let (secrets, completes) = match waiting::next(&mut self.changes).await {
             Change::Listed(secrets) => {
-                secrets.iter().for_each(|secret| self.note(secret, source));
-                self.unlisted.retain(|other| *other != source);
                 self.problem.report(None);
+                (secrets, Some(self.source))
             }
-            Change::Applied(secret) => self.note(&secret, source),
+            Change::Applied(secret) => (vec![secret], None),
             Change::Deleted(secret)
-                if source == Source::Labelled && !keyring::is_keyring(&secret) =>
+                if self.source == Source::Labelled && !keyring::is_keyring(&secret) =>
             {
-                self.departures.push(secret.name().to_owned());
+                (Vec::from_iter(self.look_up(secret.name()).await), None)
             }
-            Change::Deleted(_) => {}
-            Change::Failed(error) => self.problem.report(Some(format!("--import-keys: {error}"))),
-        }
-    }
-
-    pub(super) async fn look_up_departures(&mut self, context: &Context) -> Result<(), ApiError> {
-        while let Some(name) = self.departures.last() {
-            let query = Kind::Secrets.within(&context.config.home).named(name);
-            if let Some(secret) = context.api.find(&query).await? {
-                self.note(&secret, Source::Labelled);
+            Change::Deleted(_) => (Vec::new(), None),
+            Change::Failed(error) => {
+                self.problem.report(Some(format!("--import-keys: {error}")));
+                (Vec::new(), None)
             }
-            self.departures.pop();
-        }
-        Ok(())
-    }
-
-    fn note(&mut self, secret: &Secret, source: Source) {
-        if keyring::is_keyring(secret) {
-            return;
-        }
-        let wish = match (secret.labels().get(label::KEY).map(String::as_str), source) {
-            (Some(label::KEY_ACTIVE), _) | (None, Source::Legacy) => Wish::Enable,
-            _ => Wish::Disable,
         };
-        match Key::from_bitnami_secret(secret, self.order) {
-            Ok(key) => drop(self.wishes.insert(secret.name().to_owned(), (wish, key))),
-            Err(cause) => warn!(secret = secret.name(), "--import-keys skips a Secret: {cause}"),
+        ImportEvent { secrets: secrets.iter().filter_map(|it| self.read(it)).collect(), completes }
+    }
+
+    /// A Secret leaves the label's watch when it is deleted, but also when it loses the label.
+    async fn look_up(&mut self, name: &str) -> Option<Secret> {
+        let (query, mut backoff) = (self.secrets.clone().named(name), Backoff::QUICK);
+        loop {
+            match self.api.find(&query).await {
+                Ok(secret) => return secret,
+                Err(error) => self.problem.report(Some(format!("--import-keys: {error}"))),
+            }
+            sleep(backoff.next_delay()).await;
         }
     }
 
-    /// Does nothing until all are listed, lest an old key seal for a moment.
-    pub fn apply(&self, keyring: &mut Keyring, now: Timestamp) {
-        let wishes = self.wishes.values().filter(|_| self.are_listed());
-        let last_word: BTreeMap<_, _> =
-            itertools::Itertools::sorted_by_key(wishes, |(wish, _)| *wish)
-                .map(|(wish, key)| (key.fingerprint(), (*wish, key)))
-                .collect();
-        for (wish, key) in last_word.values() {
-            if *wish == Wish::Enable {
-                keyring.insert((*key).clone());
-            }
+    fn read(&self, secret: &Secret) -> Option<KeySecret> {
+        if keyring::is_keyring(secret) {
+            return None;
         }
-        for (fingerprint, (wish, _)) in &last_word {
-            keyring.set_enabled(fingerprint, *wish == Wish::Enable, now);
-        }
-    }
-
-    /// Forgets the wishes, if the stored keyring grants them all.
-    pub fn mark_stored(&mut self, stored: &Keyring) {
-        let mut granted = stored.clone();
-        self.apply(&mut granted, Timestamp::now());
-        if self.are_listed() && granted.keys() == stored.keys() {
-            for (secret, (_, key)) in std::mem::take(&mut self.wishes) {
-                let state = stored.get(&key.fingerprint()).map(|key| stored.state(key));
-                info!(secret, fingerprint = %key.fingerprint(), used = state.is_some_and(|s| s != keyring::KeyState::Disabled), "read a key Secret");
-            }
-        }
+        let usage = match (secret.labels().get(label::KEY).map(String::as_str), self.source) {
+            (Some(label::KEY_ACTIVE), _) | (None, Source::Legacy) => KeyUse::Enabled,
+            _ => KeyUse::Disabled,
+        };
+        let key = Key::from_bitnami_secret(secret, self.order).inspect_err(|cause| {
+            warn!(secret = secret.name(), "--import-keys skips a Secret: {cause}")
+        });
+        Some(KeySecret { name: secret.name().to_owned(), key: key.ok()?, usage })
     }
 }

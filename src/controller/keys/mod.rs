@@ -1,120 +1,203 @@
 //! Follows the keyring Secret on every replica, and keeps it whole and fresh on a leading manager.
+//! [`keeper`] decides, and this does what it asks.
 
 mod imports;
-mod keeper;
+pub mod keeper;
+mod report;
+mod store;
+mod survey;
+mod view;
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::signal::unix::Signal;
-use tokio::sync::{Mutex, watch};
-use tokio::time::{sleep, timeout};
-use tracing::warn;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::{info, warn};
 
-use super::client::{ApiError, Cause};
-use super::waiting::{self, Backoff};
-use super::{Context, logging};
-use crate::crypto::{Certificate, Fingerprint, PrivateKey};
-use imports::Imports;
-use keeper::Keeper;
+pub use view::{KeyLink, KeyView};
 
-/// The keys as the rest of the process sees them. Each has been stored in the keyring Secret.
-#[derive(PartialEq)]
-pub struct KeyView {
-    /// Newest first.
-    pub opening: Vec<PrivateKey>,
-    pub live: BTreeSet<Fingerprint>,
-    /// None while nothing can be sealed safely.
-    pub certificate: Option<Certificate>,
-    pub lost: BTreeSet<Fingerprint>,
-    pub retired: BTreeSet<Fingerprint>,
-    /// Whether what was published before has been read since this replica began to lead.
-    /// Until then, publishing could erase the only record of a lost key.
-    pub fit_to_publish: bool,
+use super::client::{ApiError, ApiServer, Change, Kind, Leadership};
+use super::metrics::KeyringMetrics;
+use super::pool;
+use super::runtime::{logging, waiting};
+use crate::api::{KeyringAccess, Namespace, Secret};
+use crate::instance::{Holder, KeyRecord, Published, Settings};
+use crate::keyring::{Key, Keyring, StoredKeyring};
+use keeper::{Action, Event, Keeper, Now, Post, ReadFailure, Rules};
+use report::Report;
+use store::{Store, WriteError};
+use survey::Surveyor;
+
+/// Outlives the task that runs it, so that a stop cannot drop the last copy of a key.
+pub struct Keys {
+    settings: Arc<Settings>,
+    api: ApiServer,
+    metrics: KeyringMetrics,
+    keeper: Keeper,
+    store: Store,
+    views: watch::Sender<Option<Arc<KeyView>>>,
+    records: mpsc::UnboundedReceiver<(Namespace, KeyRecord)>,
+    log: Log,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum KeeperError {
-    #[error(transparent)]
-    Api(#[from] ApiError),
-    #[error("cannot make a key: {0}")]
-    Key(#[from] crate::crypto::KeyError),
-    #[error("cannot write it: {0}")]
-    Format(#[from] crate::keyring::FormatError),
+#[derive(Default)]
+struct Log {
+    alarm: logging::Once,
+    survey: logging::Once,
+    read: logging::Once,
+    write: logging::Once,
+    watch: logging::Once,
 }
 
-/// Outlives the task that follows the keyring, so that a stop cannot drop the last copy of a key.
-#[derive(Clone)]
-pub struct Keys(Arc<Mutex<Keeper>>);
+fn now() -> Now {
+    Now { date: Timestamp::now(), instant: Instant::now() }
+}
 
 impl Keys {
-    pub(super) fn new(context: Arc<Context>) -> Self {
-        Self(Arc::new(Mutex::new(Keeper::new(context))))
+    pub fn new(
+        settings: Arc<Settings>,
+        api: ApiServer,
+        metrics: KeyringMetrics,
+    ) -> (Self, KeyLink) {
+        let ((views, seen_views), (seen_records, records)) =
+            (watch::channel(None), mpsc::unbounded_channel());
+        let (keeper, store) =
+            (Keeper::new(Rules::of(&settings), now()), Store::new(settings.clone()));
+        let keys =
+            Self { settings, api, metrics, keeper, store, views, records, log: Log::default() };
+        (keys, KeyLink { views: seen_views, records: seen_records })
     }
 
-    /// Call it once [`keep`] has been stopped.
-    pub async fn save_before_exit(&self) {
-        const PATIENCE: Duration = Duration::from_secs(3);
-        let save = async { self.0.lock().await.write_back().await };
-        if !matches!(timeout(PATIENCE, save).await, Ok(Ok(()))) {
-            warn!("cannot make sure that the keyring Secret still holds every key");
-        }
-    }
-}
-
-pub(super) async fn keep(
-    context: Arc<Context>,
-    keys: Keys,
-    views: watch::Sender<Option<Arc<KeyView>>>,
-    mut renewal_requests: Signal,
-) -> Infallible {
-    /// Renewal goes by the wall clock, which can jump while we sleep.
-    const LONGEST_SLEEP: Duration = Duration::from_secs(60);
-
-    let mut keeper = keys.0.lock().await;
-    let mut imports = Imports::watch(&context);
-    let mut changes = context.api.watch(keeper.query());
-    let mut leadership = context.leadership.listener();
-    let mut backoff = Backoff::QUICK;
-    let (mut step_problem, mut watch_problem) =
-        (logging::Once::default(), logging::Once::default());
-    let name =
-        format!("keyring {}/{}", context.config.keyring.namespace, context.config.keyring.name);
-    loop {
-        let result = keeper.step(&mut imports).await;
-        // After a conflict, what we hold of the Secret is stale, and keys may only seem lost.
-        if !matches!(result, Err(KeeperError::Api(ApiError { cause: Cause::Conflict, .. }))) {
-            keeper.report();
-            let view = keeper.view().map(Arc::new);
-            views.send_if_modified(|old| {
-                view.is_some() && std::mem::replace(old, view.clone()) != view
-            });
-        }
-        let pause = match result {
-            Ok(()) => {
-                backoff.reset();
-                step_problem.report(None);
-                keeper.time_to_next_duty().map_or(LONGEST_SLEEP, |time| time.min(LONGEST_SLEEP))
-            }
-            Err(KeeperError::Api(ApiError {
-                cause: Cause::Conflict | Cause::NotLeader, ..
-            })) => backoff.next_delay(),
-            Err(error) => {
-                step_problem.report(Some(format!("{name}: {error}")));
-                backoff.next_delay()
-            }
+    pub async fn run(
+        &mut self,
+        leadership: Leadership,
+        mut renewal_requests: Signal,
+    ) -> Infallible {
+        let Settings { id, home, .. } = &*self.settings;
+        let mut keyring_changes = self.api.watch(self.store.query());
+        // A follower writes no record, and learns here what the leader has found in the others.
+        let mut home_changes =
+            self.api.watch(Kind::ConfigMaps.within(home).named(&id.object_name()));
+        let mut imports = imports::follow(&self.api, &self.settings);
+        let mut leadership = leadership.listener();
+        let post = |it: &Leadership| {
+            Event::Posted(if it.is_leader() { Post::Leader } else { Post::Follower })
         };
-        tokio::select! {
-            change = waiting::next(&mut changes) => {
-                let result = change.into_latest().map(|secret| keeper.absorb(secret));
-                watch_problem.report(result.err().map(|error| format!("{name}: {error}")));
-            }
-            () = imports.changed() => {}
-            () = leadership.changed() => keeper.distrust_record(),
-            Some(()) = renewal_requests.recv() => keeper.request_renewal(),
-            () = sleep(pause) => {}
+        let mut event = post(&leadership);
+        loop {
+            let wake_at = self.work_off(event).await;
+            event = tokio::select! {
+                change = waiting::next(&mut keyring_changes) => self.keyring_changed(change),
+                change = waiting::next(&mut home_changes) => self.home_changed(change),
+                Some((namespace, record)) = self.records.recv() => Event::RecordSeen(namespace, record),
+                import = waiting::next(&mut imports) => Event::Import(import),
+                () = leadership.changed() => post(&leadership),
+                Some(()) = renewal_requests.recv() => Event::RenewalRequested,
+                () = sleep_until(wake_at) => Event::Woke,
+            };
         }
+    }
+
+    /// Call it once [`Self::run`] has been stopped.
+    pub async fn save_before_exit(&mut self) {
+        const PATIENCE: Duration = Duration::from_secs(3);
+        if self.settings.flags.keyring_access == KeyringAccess::Manage {
+            let saved = timeout(PATIENCE, self.work_off(Event::Posted(Post::Leaving))).await;
+            if saved.is_err() || !self.keeper.is_all_stored() {
+                warn!("cannot make sure that the keyring Secret still holds every key");
+            }
+        }
+    }
+
+    /// Does what the keeper asks until it wants to wait, and returns until when.
+    async fn work_off(&mut self, mut event: Event) -> Instant {
+        loop {
+            let action = self.keeper.step(event, now());
+            self.publish(&action);
+            event = match action {
+                Action::Wait(time) => return time,
+                Action::Survey(depth) => {
+                    let surveyor = Surveyor { api: &self.api, settings: &self.settings };
+                    let survey = Box::pin(surveyor.survey(depth)).await;
+                    self.log.survey.report(self.problem(survey.as_ref().err()));
+                    Event::Surveyed(depth, survey.ok())
+                }
+                Action::Read => {
+                    let found = self.store.read(&self.api).await;
+                    self.log.read.report(self.problem(found.as_ref().err()));
+                    Event::Read(found.map_err(|error| match error.is_forbidden() {
+                        true => ReadFailure::Forbidden,
+                        false => ReadFailure::Other,
+                    }))
+                }
+                Action::MakeKey => {
+                    info!("making a key");
+                    let settings = self.settings.key_settings();
+                    let key = pool::blocking(move || Key::generate(&settings)).await;
+                    let key = key.map_err(|cause| format!("cannot make a key: {cause}"));
+                    self.log.write.report(self.problem(key.as_ref().err()));
+                    Event::KeyMade(key.ok())
+                }
+                Action::Write(keyring) => self.write(self.api.clone(), &keyring).await,
+                Action::WriteBack(keyring) => self.write(self.api.unfenced(), &keyring).await,
+            };
+        }
+    }
+
+    async fn write(&mut self, api: ApiServer, keyring: &Keyring) -> Event {
+        let written = self.store.write(&api, keyring).await;
+        if !matches!(&written, Err(WriteError::Api(error)) if error.is_race()) {
+            self.log.write.report(self.problem(written.as_ref().err()));
+        }
+        Event::Written(written.ok())
+    }
+
+    fn keyring_changed(&mut self, change: Change<Secret>) -> Event {
+        let latest = change.into_latest();
+        // The read that follows reports what is wrong with both.
+        let is_only_the_watch = |error: &&ApiError| error.verb == "watch";
+        self.log.watch.report(self.problem(latest.as_ref().err().filter(is_only_the_watch)));
+        match latest {
+            Ok(secret) if self.store.already_has(secret.as_ref()) => Event::Woke,
+            other => {
+                let stored =
+                    other.ok().flatten().and_then(|secret| StoredKeyring::read(secret).ok());
+                Event::KeyringChanged(stored.map(|stored| stored.keyring).unwrap_or_default())
+            }
+        }
+    }
+
+    fn home_changed(&self, change: Change<ConfigMap>) -> Event {
+        let Settings { id, home, .. } = &*self.settings;
+        let found = change.into_latest().ok().flatten().map(|it| Published::of(&it));
+        let ours = found.filter(|found| !found.holder.is_rival_of(&Holder::new(id, home)));
+        ours.map_or(Event::Woke, |found| Event::RecordSeen(home.clone(), found.keys))
+    }
+
+    fn publish(&mut self, next: &Action) {
+        // Else the keeper is between two states, and a loss may be mended in a moment.
+        if matches!(next, Action::Wait(_) | Action::MakeKey)
+            || *self.views.borrow() != self.keeper.view().cloned()
+        {
+            let report = Report {
+                settings: &self.settings,
+                keeper: &self.keeper,
+                stored: &self.store.stored,
+            };
+            report.measure(&self.metrics);
+            let alarms = report.alarms();
+            self.log.alarm.report(self.problem((!alarms.is_empty()).then(|| alarms.join("; "))));
+        }
+        let view = self.keeper.view().cloned();
+        self.views.send_if_modified(|old| std::mem::replace(old, view.clone()) != view);
+    }
+
+    fn problem(&self, cause: Option<impl std::fmt::Display>) -> Option<String> {
+        cause.map(|cause| format!("keyring {}: {cause}", self.settings.keyring))
     }
 }

@@ -16,12 +16,20 @@ pub fn was_never_unsealed_into(secret: &Secret) -> bool {
     OurFields::by(secret, &[FIELD_MANAGER, BITNAMI_MANAGER, REPLACING_MANAGER]).sets.is_empty()
 }
 
+/// Whether the record says that we set an owner. Velero and its like leave owner references out, and keep the record of who set them. Whoever
+/// removes one from a live Secret also removes it from that record.
+pub fn records_our_owner(secret: &Secret) -> bool {
+    OurFields::by(secret, &[FIELD_MANAGER, REPLACING_MANAGER]).include_an_owner()
+}
+
 #[derive(Clone, Copy)]
 pub enum Part {
     Item,
     Label,
     Annotation,
     Finalizer,
+    /// By its UID.
+    Owner,
 }
 
 impl Part {
@@ -32,6 +40,9 @@ impl Part {
             Self::Label => (&["f:metadata", "f:labels"], format!("f:{name}")),
             Self::Annotation => (&["f:metadata", "f:annotations"], format!("f:{name}")),
             Self::Finalizer => (&["f:metadata", "f:finalizers"], format!("v:{}", json!(name))),
+            Self::Owner => {
+                (&["f:metadata", "f:ownerReferences"], format!("k:{}", json!({"uid": name})))
+            }
         }
     }
 }
@@ -70,12 +81,22 @@ impl<'a> OurFields<'a> {
         self.sets.iter().any(|set| parents.iter().fold(*set, |set, at| &set[at])[&key].is_object())
     }
 
-    /// The record with all that `desired` has made ours, if some of it is not. A write gains only
-    /// what it changes, so a value that was right already could otherwise never be withdrawn.
-    pub fn claiming(&self, desired: &Secret) -> Option<Vec<ManagedFieldsEntry>> {
-        let mut missing =
-            parts_of(desired).filter(|(part, name)| !self.include(*part, name)).peekable();
-        missing.peek().filter(|_| self.are_tracked())?;
+    fn include_an_owner(&self) -> bool {
+        let owners =
+            self.sets.iter().filter_map(|set| set["f:metadata"]["f:ownerReferences"].as_object());
+        owners.flatten().any(|(key, _)| key.starts_with("k:"))
+    }
+
+    /// The parts of `desired` that the record does not give to us. A write gains only what it
+    /// changes, so a value that was right already could otherwise never be withdrawn.
+    pub fn unclaimed<'s>(&self, desired: &'s Secret) -> Vec<(Part, &'s str)> {
+        let parts = parts_of(desired).map(|(part, name)| (part, name.as_str()));
+        parts.filter(|(part, name)| self.are_tracked() && !self.include(*part, name)).collect()
+    }
+
+    /// The record with these parts made ours, if there is anything to change.
+    pub fn claiming(&self, missing: &[(Part, &str)]) -> Option<Vec<ManagedFieldsEntry>> {
+        missing.first().filter(|_| self.are_tracked())?;
         let mut entries = self.entries.to_vec();
         let is_ours = |entry: &mut ManagedFieldsEntry| {
             entry.manager.as_deref() == Some(FIELD_MANAGER)

@@ -1,13 +1,11 @@
 //! An outcome together with what it depended on, so that it is not worked out twice.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::outcome::{Failure, Outcome};
-use super::policy::Policy;
-use crate::api::{SealedSecret, SecretVersion, annotation};
-use crate::crypto::{self, Fingerprint};
+use crate::api::{SealedSecret, SecretVersion};
+use crate::crypto::Fingerprint;
 use crate::sealing::{Miss, UnsealError};
-use crate::template::RENDERER_VERSION;
 
 /// What is known of an object's Secret.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,9 +21,9 @@ pub enum Seen {
 pub struct Memo {
     pub outcome: Outcome,
     /// The keys that opened the values.
-    pub(super) keys: Vec<Fingerprint>,
-    /// None if the attempt ended before the Secret mattered.
-    pub(super) secret: Option<Seen>,
+    pub keys: Vec<Fingerprint>,
+    /// None if the outcome is the same whatever the Secret is.
+    pub secret: Option<Seen>,
 }
 
 impl Memo {
@@ -37,6 +35,11 @@ impl Memo {
             secret: Some(Seen::At(receipt.secret.clone())),
             outcome: Outcome::Unsealed(receipt),
         })
+    }
+
+    pub fn awaiting_owner() -> Self {
+        let outcome = Outcome::Failed(Failure::AwaitingOwner);
+        Self { outcome, keys: Vec::new(), secret: Some(Seen::Absent) }
     }
 
     pub fn holds(&self, secret: &Seen, live_keys: &BTreeSet<Fingerprint>) -> bool {
@@ -52,22 +55,4 @@ impl Memo {
             _ => None,
         }
     }
-}
-
-/// Covers all but the keys and the live Secret that decides an outcome. It is made from
-/// ciphertext and settings only, so it tells nothing about a value.
-pub fn inputs_digest(sealed: &SealedSecret, malformed: bool, policy: &Policy) -> String {
-    let annotations: BTreeMap<_, _> =
-        sealed.annotations().iter().filter(|(name, _)| annotation::bears_on_secret(name)).collect();
-    let object = (
-        &sealed.metadata.uid,
-        sealed.namespace(),
-        sealed.name(),
-        &sealed.spec,
-        malformed,
-        annotations,
-    );
-    let inputs =
-        serde_json::to_vec(&(RENDERER_VERSION, policy.in_namespace(sealed.namespace()), object));
-    data_encoding::BASE64URL_NOPAD.encode(&crypto::digest(inputs))
 }

@@ -1,11 +1,15 @@
 //! How a reconcile ended, and the conditions that say so.
 
-use crate::api::{
-    Condition, Reason, Receipt, ScopeKind, SealedSecret, Status, annotation, condition,
-};
+use std::time::Duration;
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::api::{Condition, Reason, Receipt, SealedSecret, Stamp, Status, annotation, condition};
 use crate::controller::client::{ApiError, Cause};
-use crate::controller::logging;
 use crate::controller::metrics::ErrorStage;
+use crate::controller::policy::Refusal;
+use crate::controller::runtime::logging;
 use crate::sealing::UnsealError;
 
 #[derive(Clone, Debug)]
@@ -23,20 +27,8 @@ pub enum Failure {
     Malformed,
     #[error(transparent)]
     Unseal(#[from] UnsealError),
-    #[error(
-        "scope {scope} is not allowed by this controller: seal it again with one of: {allowed}"
-    )]
-    ScopeRefused { scope: ScopeKind, allowed: String },
-    #[error(
-        "this controller runs with --disable-templates: remove spec.template.data and seal the finished values"
-    )]
-    TemplatesRefused,
-    #[error("this controller does not accept the deprecated spec.data: seal the Secret again")]
-    WholeSecretRefused,
-    #[error(
-        "the Secret would be, or would change, one of the controller's keys: use `tenantseal keys import`, or another name"
-    )]
-    KeyRefused,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     #[error(
         "Secret \"{name}\" already exists and is not managed by SealedSecret: delete it, or annotate it with {}: \"true\"",
         annotation::MANAGED
@@ -48,8 +40,37 @@ pub enum Failure {
     OtherController { name: String, owner: String },
     #[error("the target Secret is immutable{}: {}", if *.type_changes { " in its type" } else { "" }, .obstacle)]
     Immutable { type_changes: bool, obstacle: Obstacle },
+    #[error(
+        "the API server changes or drops {} when the Secret is written: exempt it from the admission webhook or policy that does so",
+        .items.iter().join(", ")
+    )]
+    Altered { items: Vec<String>, shown_by: Evidence },
+    #[error(
+        "somebody else keeps changing the Secret, so it is repaired less and less often: its managedFields name that writer"
+    )]
+    Contested,
+    #[error(
+        "the patched Secret was deleted: its owner has a few seconds to make it again, before we do"
+    )]
+    AwaitingOwner,
     #[error(transparent)]
     Api(#[from] ApiError),
+}
+
+/// How we know that admission alters a Secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evidence {
+    /// So a dry run will also show when that has stopped.
+    DryRun,
+    Write,
+}
+
+/// Whether a reconcile changed the Secret.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Effect {
+    #[default]
+    None,
+    WroteSecret,
 }
 
 /// Why a Secret that cannot be changed is not replaced either.
@@ -70,10 +91,10 @@ impl Failure {
                 Reason::InvalidSpec
             }
             Self::Unseal(error) => error.reason(),
-            Self::ScopeRefused { .. }
-            | Self::TemplatesRefused
-            | Self::WholeSecretRefused
-            | Self::KeyRefused => Reason::Refused,
+            Self::Refused(Refusal::NoScope(_)) => Reason::InvalidSpec,
+            Self::Refused(_) => Reason::Refused,
+            Self::Altered { .. } => Reason::SecretAltered,
+            Self::Contested | Self::AwaitingOwner => Reason::Contested,
             Self::NotManaged { .. } | Self::OtherController { .. } => Reason::NotManaged,
             Self::Immutable { .. } => Reason::SecretImmutable,
             Self::Api(_) => Reason::ApiError,
@@ -84,8 +105,8 @@ impl Failure {
         match self {
             Self::NotManaged { .. } | Self::OtherController { .. } => ErrorStage::Unmanaged,
             Self::Api(ApiError { verb: "get", .. }) => ErrorStage::Fetch,
-            Self::Api(_) | Self::Immutable { .. } => ErrorStage::Update,
-            _ => ErrorStage::Unseal,
+            Self::Malformed | Self::Unseal(_) | Self::Refused(_) => ErrorStage::Unseal,
+            _ => ErrorStage::Update,
         }
     }
 }
@@ -95,12 +116,17 @@ impl Outcome {
         matches!(self, Self::Unsealed(_))
     }
 
-    /// Whether a retry could succeed with nothing changed. If not, a person must act.
-    pub(super) fn is_transient(&self) -> bool {
-        self.reason() == Reason::ApiError
+    /// Whether a retry could succeed with no change that a watch would show.
+    pub fn is_retried(&self) -> bool {
+        self.is_transient() || self.reason() == Reason::SecretAltered
     }
 
-    pub(super) fn reason(&self) -> Reason {
+    /// If not, a person must act.
+    fn is_transient(&self) -> bool {
+        Reason::TRANSIENT.contains(&self.reason())
+    }
+
+    pub fn reason(&self) -> Reason {
         match self {
             Self::Unsealed(_) => Reason::Unsealed,
             Self::Failed(failure) => failure.reason(),
@@ -114,14 +140,24 @@ impl Outcome {
         }
     }
 
-    pub fn is_shown_by(&self, sealed: &SealedSecret) -> bool {
-        self.status(sealed, "") == sealed.status
+    pub fn is_shown_by(&self, sealed: &SealedSecret, stamp: &Stamp) -> bool {
+        self.status(sealed, stamp, Effect::None, Timestamp::UNIX_EPOCH) == sealed.status
     }
 
-    /// A condition that says the same as before keeps its times. Others' conditions stay.
-    pub(super) fn status(&self, sealed: &SealedSecret, now: &str) -> Status {
+    /// A condition that says the same as before keeps its times, unless the values are new. Others'
+    /// conditions stay.
+    pub fn status(
+        &self,
+        sealed: &SealedSecret,
+        stamp: &Stamp,
+        effect: Effect,
+        now: Timestamp,
+    ) -> Status {
         use condition::{FALSE, READY, RECEIPT, STALLED, SYNCED, TRUE};
 
+        let has_new_values = self.is_synced()
+            && (effect == Effect::WroteSecret
+                || sealed.status.observed_generation != sealed.metadata.generation);
         let condition = |type_: &str, status: &str, message: String| {
             let reason = self.reason().to_string();
             let unflipped = sealed.status.condition(type_).filter(|old| old.status == status);
@@ -129,10 +165,13 @@ impl Outcome {
             Condition {
                 type_: type_.to_owned(),
                 status: status.to_owned(),
-                last_update_time: unchanged
-                    .map_or(Some(now.to_owned()), |old| old.last_update_time.clone()),
+                last_update_time: match unchanged {
+                    Some(old) if !has_new_values => old.last_update_time.clone(),
+                    Some(old) => Some(after(old.last_update_time.as_deref(), now)),
+                    None => Some(after(None, now)),
+                },
                 last_transition_time: unflipped
-                    .map_or(Some(now.to_owned()), |old| old.last_transition_time.clone()),
+                    .map_or_else(|| Some(after(None, now)), |old| old.last_transition_time.clone()),
                 reason,
                 message,
             }
@@ -144,14 +183,26 @@ impl Outcome {
         ];
         match self {
             Self::Unsealed(receipt) => {
-                conditions.push(condition(RECEIPT, TRUE, receipt.to_string()))
+                let stamped = Receipt { stamp: Some(stamp.clone()), ..receipt.clone() };
+                conditions.push(condition(RECEIPT, TRUE, stamped.to_string()))
             }
             Self::Failed(_) if self.is_transient() => {}
-            Self::Failed(_) => conditions.push(condition(STALLED, TRUE, self.message())),
+            Self::Failed(_) => {
+                conditions.push(condition(STALLED, TRUE, stamp.appended_to(&self.message())))
+            }
         }
         let is_foreign =
             |old: &&Condition| ![SYNCED, READY, STALLED, RECEIPT].contains(&old.type_.as_str());
         conditions.extend(sealed.status.conditions.iter().filter(is_foreign).cloned());
         Status { observed_generation: sealed.metadata.generation, conditions }
     }
+}
+
+/// `now` as a condition writes it. That is in whole seconds, and must still be later than `before`.
+fn after(before: Option<&str>, now: Timestamp) -> String {
+    let next =
+        |text: &str| text.parse::<Timestamp>().ok()?.checked_add(Duration::from_secs(1)).ok();
+    // One that is far ahead was set by a wrong clock.
+    let next = before.and_then(next).filter(|next| next.duration_since(now).as_secs() < 60);
+    format!("{:.0}", next.map_or(now, |next| next.max(now)))
 }

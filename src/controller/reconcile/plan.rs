@@ -6,7 +6,8 @@ use itertools::Itertools;
 use k8s_openapi::Resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use super::fields::{OurFields, Part, was_never_unsealed_into};
+use super::fields::{OurFields, Part, records_our_owner, was_never_unsealed_into};
+use super::job::Gap;
 use super::outcome::{Failure, Obstacle};
 use crate::api::{SealedSecret, Secret, SecretVersion, StringMap, annotation};
 
@@ -15,12 +16,17 @@ pub enum Action {
     Keep(SecretVersion),
     Create(Secret),
     Update(Secret),
-    Replace { old: SecretVersion, new: Secret },
+    Replace {
+        old: SecretVersion,
+        new: Secret,
+    },
+    /// The second half of a replacement that was cut short.
+    Restore(Secret),
 }
 
 /// By what right we write to a Secret that exists.
 #[derive(Clone, Copy, PartialEq)]
-enum Title {
+enum Ownership {
     /// What others added stays.
     Owned,
     /// Annotated `managed`: this once, it becomes exactly what is wanted.
@@ -34,19 +40,20 @@ pub fn plan(
     desired: &Secret,
     live: Option<&Secret>,
 ) -> Result<Action, Failure> {
-    let wants_owner = !annotation::is_set(desired.annotations(), annotation::SKIP_OWNER);
+    let wants_owner = wants_owner(desired);
     let Some(live) = live else {
         let mut secret = desired.clone();
         secret.metadata.owner_references = wants_owner.then(|| vec![owner_reference(sealed)]);
         return Ok(Action::Create(secret));
     };
-    let title = title(sealed, live, wants_owner)?;
-    let is_patched = matches!(title, Title::Patched { .. });
+    let ownership = ownership(sealed, desired, live)?;
+    let is_patched = matches!(ownership, Ownership::Patched { .. });
     let ours =
         if is_patched { OurFields::without_bitnamis(live) } else { OurFields::with_bitnamis(live) };
-    let mut secret = merged(desired, live, &ours, title);
-    if title == (Title::Patched { adopt: false }) {
-        keep_titles(&mut secret, live);
+    let mut secret = merged(desired, live, &ours, ownership);
+    if ownership == (Ownership::Patched { adopt: false }) {
+        keep_permissions(&mut secret, live);
+        secret.metadata.owner_references = owners(sealed, live, false)?;
     } else {
         secret.metadata.owner_references = owners(sealed, live, wants_owner)?;
     }
@@ -57,12 +64,17 @@ pub fn plan(
         if desired.immutable == Some(true) {
             secret.immutable = Some(true);
         }
-        let record = ours.claiming(desired).filter(|_| !is_patched);
-        if secret == *live && record.is_none() {
+        let mut unclaimed = if is_patched { Vec::new() } else { ours.unclaimed(desired) };
+        if secret == *live && unclaimed.is_empty() {
             return Ok(Action::Keep(live.version()));
         }
+        // After a restore that drops owners, this is what shows that the Secret is ours.
+        let uid = sealed.metadata.uid.as_deref().unwrap_or_default();
+        unclaimed.extend(
+            (wants_owner && !is_patched && !records_our_owner(live)).then_some((Part::Owner, uid)),
+        );
         // Left out, it stays as the API server has it.
-        secret.metadata.managed_fields = record;
+        secret.metadata.managed_fields = ours.claiming(&unclaimed);
         return Ok(Action::Update(secret));
     }
     if let Some(obstacle) = obstacle_to_replacing(sealed, live, is_patched) {
@@ -88,49 +100,108 @@ pub fn plan(
     Ok(Action::Replace { old: live.version(), new })
 }
 
-fn title(sealed: &SealedSecret, live: &Secret, wants_owner: bool) -> Result<Title, Failure> {
+/// For a Secret that does not exist. `stashed` is what others had put in the one before.
+pub fn plan_after_gap(
+    sealed: &SealedSecret,
+    desired: &Secret,
+    gap: Option<Gap>,
+    stashed: Option<Secret>,
+) -> Result<Action, Failure> {
+    if let Some(theirs) = stashed {
+        let mut secret = desired.clone();
+        secret.data = overlay(&theirs.data, &desired.data, |_| false);
+        secret.metadata.labels = non_empty(overlay(theirs.labels(), desired.labels(), |_| false));
+        secret.metadata.annotations =
+            non_empty(overlay(theirs.annotations(), desired.annotations(), |_| false));
+        secret.metadata.owner_references = owners(sealed, &theirs, wants_owner(desired))?;
+        return Ok(Action::Restore(secret));
+    }
+    if gap != Some(Gap::PatchedSecretDeleted) {
+        return plan(sealed, desired, None);
+    }
+    // It stays somebody else's, so that what they put back does not go with the SealedSecret.
+    let (mut secret, mut as_it_was) = (desired.clone(), Secret::default());
+    as_it_was.metadata.annotations = Some([(annotation::PATCH.into(), "true".into())].into());
+    keep_permissions(&mut secret, &as_it_was);
+    Ok(Action::Create(secret))
+}
+
+/// What a replacement has beyond what is desired, if anything.
+pub fn others_parts(sealed: &SealedSecret, new: &Secret, desired: &Secret) -> Option<Secret> {
+    let beyond =
+        |all, ours: &StringMap| non_empty(overlay(all, &[].into(), |name| ours.contains_key(name)));
+    let data = overlay(&new.data, &[].into(), |name| desired.data.contains_key(name));
+    let mut parts = Secret { data, ..Secret::default() };
+    parts.metadata.labels = beyond(new.labels(), desired.labels());
+    parts.metadata.annotations = beyond(new.annotations(), desired.annotations());
+    parts.metadata.owner_references = owners(sealed, new, false).ok()?;
+    Some(parts).filter(|parts| *parts != Secret::default())
+}
+
+/// The items that were sent, and that the API server holds otherwise or not at all.
+pub fn altered_items(sent: &Secret, held: &Secret) -> Vec<String> {
+    let altered = sent.data.iter().filter(|(item, value)| held.data.get(*item) != Some(value));
+    altered.map(|(item, _)| item.clone()).collect()
+}
+
+fn wants_owner(desired: &Secret) -> bool {
+    !annotation::is_set(desired.annotations(), annotation::SKIP_OWNER)
+}
+
+fn ownership(sealed: &SealedSecret, desired: &Secret, live: &Secret) -> Result<Ownership, Failure> {
     let is_marked = |name| annotation::is_set(live.annotations(), name);
-    let is_controlled =
-        live.metadata.owner_references.iter().flatten().any(|owner| stands_for(sealed, owner));
-    let both_skip_owner = !wants_owner && is_marked(annotation::SKIP_OWNER);
+    let mut owners = live.metadata.owner_references.iter().flatten();
+    let is_controlled = match owners.find(|owner| owner.controller == Some(true)) {
+        Some(controller) => stands_for(sealed, controller),
+        None => records_our_owner(live),
+    };
+    let both_skip_owner = !wants_owner(desired) && is_marked(annotation::SKIP_OWNER);
     let awaits_takeover = is_marked(annotation::MANAGED) && was_never_unsealed_into(live);
     if is_marked(annotation::PATCH) {
-        Ok(Title::Patched { adopt: is_controlled || is_marked(annotation::MANAGED) })
+        // We may have made it again before its owner did. Their items must not go with ours.
+        let ours = OurFields::with_bitnamis(live);
+        let is_theirs =
+            |item: &String| !desired.data.contains_key(item) && !ours.include(Part::Item, item);
+        let is_ours_alone = is_controlled && !live.data.keys().any(is_theirs);
+        Ok(Ownership::Patched { adopt: is_ours_alone || is_marked(annotation::MANAGED) })
     } else if is_controlled || (both_skip_owner && !awaits_takeover) {
-        Ok(Title::Owned)
+        Ok(Ownership::Owned)
     } else if is_marked(annotation::MANAGED) {
-        Ok(Title::Takeover)
+        Ok(Ownership::Takeover)
     } else {
         Err(Failure::NotManaged { name: live.name().to_owned() })
     }
 }
 
-/// Leave to patch must not turn itself into leave to own, and so to delete.
-fn keep_titles(secret: &mut Secret, live: &Secret) {
+/// Permission to patch must not turn itself into permission to own, and so to delete; nor lapse.
+fn keep_permissions(secret: &mut Secret, live: &Secret) {
     let mut annotations = secret.metadata.annotations.take().unwrap_or_default();
-    for title in [annotation::MANAGED, annotation::SKIP_OWNER] {
-        annotations.remove(title);
-        annotations
-            .extend(live.annotations().get(title).map(|value| (title.into(), value.clone())));
+    for name in [annotation::MANAGED, annotation::SKIP_OWNER, annotation::PATCH] {
+        annotations.remove(name);
+        annotations.extend(live.annotations().get(name).map(|value| (name.into(), value.clone())));
     }
-    secret.metadata.annotations = Some(annotations).filter(|map| !map.is_empty());
+    secret.metadata.annotations = non_empty(annotations);
 }
 
-fn merged(desired: &Secret, live: &Secret, ours: &OurFields, title: Title) -> Secret {
-    let may_remove = |part, name: &str| match (title, part) {
-        (Title::Takeover, Part::Item | Part::Label | Part::Annotation) => true,
+fn non_empty(map: StringMap) -> Option<StringMap> {
+    Some(map).filter(|map| !map.is_empty())
+}
+
+fn merged(desired: &Secret, live: &Secret, ours: &OurFields, ownership: Ownership) -> Secret {
+    let may_remove = |part, name: &str| match (ownership, part) {
+        (Ownership::Takeover, Part::Item | Part::Label | Part::Annotation) => true,
         // With no record, a withdrawn password left behind is the greater harm.
-        (Title::Owned, Part::Item) if !ours.are_tracked() => true,
+        (Ownership::Owned, Part::Item) if !ours.are_tracked() => true,
         _ => ours.include(part, name),
     };
-    let marks = |part, live: &StringMap, desired| {
-        Some(overlay(live, desired, |name| may_remove(part, name))).filter(|map| !map.is_empty())
+    let merged_map = |part, live: &StringMap, desired| {
+        non_empty(overlay(live, desired, |name| may_remove(part, name)))
     };
     let mut secret = live.clone();
     secret.data = overlay(&live.data, &desired.data, |name| may_remove(Part::Item, name));
-    secret.metadata.labels = marks(Part::Label, live.labels(), desired.labels());
+    secret.metadata.labels = merged_map(Part::Label, live.labels(), desired.labels());
     secret.metadata.annotations =
-        marks(Part::Annotation, live.annotations(), desired.annotations());
+        merged_map(Part::Annotation, live.annotations(), desired.annotations());
 
     let wanted = desired.metadata.finalizers.as_deref().unwrap_or_default();
     // Sets, because this runs on the thread that all namespaces share, and the lists have no limit.
@@ -176,7 +247,7 @@ fn owners(
     Ok(Some(owners).filter(|owners| !owners.is_empty()))
 }
 
-/// Any UID will do, so that a Secret restored from a backup is still ours.
+/// Any UID will do, since a SealedSecret that is restored from a backup gets a new one.
 fn stands_for(sealed: &SealedSecret, owner: &OwnerReference) -> bool {
     owner.controller == Some(true)
         && owner.kind == SealedSecret::KIND
@@ -184,7 +255,7 @@ fn stands_for(sealed: &SealedSecret, owner: &OwnerReference) -> bool {
         && owner.name == sealed.name()
 }
 
-fn owner_reference(sealed: &SealedSecret) -> OwnerReference {
+pub fn owner_reference(sealed: &SealedSecret) -> OwnerReference {
     OwnerReference {
         api_version: SealedSecret::API_VERSION.to_owned(),
         kind: SealedSecret::KIND.to_owned(),

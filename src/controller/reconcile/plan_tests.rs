@@ -1,7 +1,9 @@
 use serde_json::{Map, Value, json};
 
+use super::fields::REPLACING_MANAGER;
+use super::job::Gap;
 use super::outcome::Failure;
-use super::plan::{Action, plan};
+use super::plan::{Action, others_parts, plan, plan_after_gap};
 use crate::api::{SealedSecret, Secret, annotation};
 
 fn sealed(replace: bool) -> SealedSecret {
@@ -88,8 +90,8 @@ fn reconciled(sealed: &SealedSecret, desired: &Secret, live: Option<&Secret>) ->
         Action::Create(new) | Action::Update(new) => {
             Some(stored(new, live.unwrap_or(&nothing), "tenantseal"))
         }
-        Action::Replace { new, .. } => {
-            let new = stored(new, &nothing, super::REPLACING_MANAGER);
+        Action::Replace { new, .. } | Action::Restore(new) => {
+            let new = stored(new, &nothing, REPLACING_MANAGER);
             reconciled(sealed, desired, Some(&new)).or(Some(new))
         }
     }
@@ -121,17 +123,17 @@ fn a_plan_after_its_own_result_does_nothing() {
 }
 
 #[test]
-fn only_a_title_allows_a_write_and_only_a_takeover_removes_what_others_added() {
+fn only_ownership_or_permission_allows_a_write_and_only_a_takeover_removes_what_others_added() {
     for (sealed, desired, live) in cases(2) {
         let marked = |secret: &Secret, name| annotation::is_set(secret.annotations(), name);
         let controlled =
             live.metadata.owner_references.iter().flatten().any(|owner| owner.name == "db");
-        let titled = controlled
+        let is_allowed = controlled
             || marked(&live, annotation::MANAGED)
             || marked(&live, annotation::PATCH)
             || (marked(&live, annotation::SKIP_OWNER) && marked(&desired, annotation::SKIP_OWNER));
         let action = plan(&sealed, &desired, Some(&live));
-        assert_eq!(matches!(action, Err(Failure::NotManaged { .. })), !titled);
+        assert_eq!(matches!(action, Err(Failure::NotManaged { .. })), !is_allowed);
         if let Ok(Action::Replace { .. }) = action {
             assert!(annotation::is_set(sealed.annotations(), annotation::REPLACE));
             assert!(live.metadata.finalizers.is_none() && !marked(&live, annotation::PATCH));
@@ -171,16 +173,16 @@ fn every_item_that_was_once_wanted_can_be_withdrawn_from_a_secret_of_ours() {
 }
 
 #[test]
-fn a_patch_gives_itself_no_other_title() {
+fn a_patch_gives_itself_no_other_permission() {
     for (sealed, desired, live) in cases(4) {
-        let titles = |secret: &Secret| {
+        let permissions = |secret: &Secret| {
             [annotation::MANAGED, annotation::SKIP_OWNER]
                 .map(|name| annotation::is_set(secret.annotations(), name))
         };
-        let is_foreign = live.metadata.owner_references.is_none() && !titles(&live)[0];
+        let is_foreign = live.metadata.owner_references.is_none() && !permissions(&live)[0];
         if is_foreign && annotation::is_set(live.annotations(), annotation::PATCH) {
             let after = reconciled(&sealed, &desired, Some(&live));
-            assert!(after.is_none_or(|after| titles(&after) == titles(&live)));
+            assert!(after.is_none_or(|after| permissions(&after) == permissions(&live)));
         }
     }
 }
@@ -197,4 +199,85 @@ fn as_many_finalizers_as_an_object_holds_are_merged_in_order() {
     let (live, desired) = (with_finalizers(0..80_000), with_finalizers(20_000..100_000));
     let action = plan(&sealed(false), &desired, Some(&live)).unwrap();
     assert!(action == Action::Update(with_finalizers(0..100_000)));
+}
+
+#[test]
+fn a_replacement_that_is_cut_short_ends_as_the_whole_one_would() {
+    let mut stashes = 0;
+    for (sealed, desired, live) in cases(5) {
+        let Ok(Action::Replace { new, .. }) = plan(&sealed, &desired, Some(&live)) else {
+            continue;
+        };
+        let stashed = others_parts(&sealed, &new, &desired);
+        stashes += usize::from(stashed.is_some());
+        let resumed = plan_after_gap(&sealed, &desired, Some(Gap::Replacing), stashed).unwrap();
+        let (Action::Restore(mut resumed) | Action::Create(mut resumed)) = resumed else {
+            panic!()
+        };
+        let mut whole = new;
+        for secret in [&mut resumed, &mut whole] {
+            secret
+                .metadata
+                .owner_references
+                .iter_mut()
+                .for_each(|it| it.sort_by_key(|it| it.uid.clone()));
+        }
+        assert_eq!(resumed, whole);
+    }
+    assert!(stashes > 100);
+}
+
+fn secret_with(metadata: Value, items: &[&str]) -> Secret {
+    let data: Map<_, _> = items.iter().map(|item| (item.to_string(), "MQ==".into())).collect();
+    serde_json::from_value(json!({"metadata": metadata, "data": data})).unwrap()
+}
+
+fn owners_after(desired: &Secret, live: &Secret) -> Result<usize, Failure> {
+    let after = match plan(&sealed(false), desired, Some(live))? {
+        Action::Update(secret) => secret,
+        _ => live.clone(),
+    };
+    Ok(after.metadata.owner_references.map_or(0, |owners| owners.len()))
+}
+
+#[test]
+fn a_secret_with_no_owner_is_ours_only_if_its_record_says_that_we_set_one() {
+    let owner = json!({"f:metadata": {"f:ownerReferences": {".": {}, "k:{\"uid\":\"old\"}": {}}}});
+    let orphaned = json!({"f:data": {"f:a": {}}, "f:metadata": {"f:ownerReferences": {}}});
+    let other =
+        json!([{"apiVersion": "v1", "kind": "App", "name": "a", "uid": "1", "controller": true}]);
+    for (manager, fields, owners, is_ours) in [
+        ("tenantseal", &owner, Value::Null, true),
+        (REPLACING_MANAGER, &owner, Value::Null, true),
+        ("controller", &owner, Value::Null, false),
+        ("tenantseal", &orphaned, Value::Null, false),
+        ("tenantseal", &owner, other, false),
+    ] {
+        let record = json!([{"manager": manager, "fieldsV1": fields}]);
+        let live = secret_with(json!({"managedFields": record, "ownerReferences": owners}), &["a"]);
+        let after = owners_after(&secret_with(json!({}), &["a"]), &live);
+        assert_eq!(after.ok(), is_ours.then_some(1), "{manager} {fields}");
+    }
+}
+
+#[test]
+fn a_patched_secret_with_others_items_goes_with_the_sealed_secret_only_if_it_is_managed() {
+    let desired = secret_with(json!({}), &["ours"]);
+    let Ok(Action::Create(made)) = plan(&sealed(false), &desired, None) else { panic!() };
+    for (items, managed, owners) in
+        [(&["ours"][..], "", 1), (&["ours", "theirs"], "", 0), (&["ours", "theirs"], "true", 1)]
+    {
+        let annotations = json!({annotation::PATCH: "true", annotation::MANAGED: managed});
+        let metadata =
+            json!({"annotations": annotations, "ownerReferences": made.metadata.owner_references});
+        assert_eq!(owners_after(&desired, &secret_with(metadata, items)).unwrap(), owners);
+    }
+
+    let gap = Some(Gap::PatchedSecretDeleted);
+    let Ok(Action::Create(again)) = plan_after_gap(&sealed(false), &desired, gap, None) else {
+        panic!()
+    };
+    let again = stored(again, &Secret::default(), "tenantseal");
+    assert_eq!(again.metadata.owner_references, None);
+    assert!(matches!(plan(&sealed(false), &desired, Some(&again)), Ok(Action::Keep(_))));
 }

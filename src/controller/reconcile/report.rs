@@ -1,74 +1,84 @@
 //! The one place where an outcome becomes status, event, metric and log line.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tracing::{debug, info, warn};
 
-use super::outcome::{Failure, Outcome};
-use super::{Job, Memo, Work};
-use crate::api::{SealedSecret, Status, condition};
+use super::job::{Job, StatusWrite, Work};
+use super::memo::Memo;
+use super::outcome::{Effect, Failure, Outcome};
+use crate::api::{Condition, Reason, SealedSecret, Status, condition};
 use crate::controller::client::{ApiError, Cause, Kind};
+use crate::controller::context::Context;
 use crate::controller::metrics::ErrorStage;
-use crate::controller::{Context, logging};
+use crate::controller::runtime::logging;
 
-/// Returns the object with its new status, if one had to be written.
 pub(super) async fn report(
     context: &Context,
     job: &Job,
     outcome: &Outcome,
-    wrote_secret: bool,
-) -> Result<Option<SealedSecret>, ApiError> {
-    let sealed = &*job.sealed;
-    let (namespace, name) = (sealed.namespace(), sealed.name());
-    let earlier = match &job.work {
-        Work::Unseal { earlier, .. } => {
-            count(context, job, outcome, wrote_secret);
-            earlier.as_ref()
-        }
-        Work::Report(memo) => Some(memo),
-    };
-    let now = format!("{:.0}", Timestamp::now());
-    let status = outcome.status(sealed, &now);
-    let (written, is_news) = if context.config.update_status {
-        let differs =
-            status.condition(condition::SYNCED) != sealed.status.condition(condition::SYNCED);
-        let written = write_status(context, sealed, status).await;
+    effect: Effect,
+) -> StatusWrite {
+    let (sealed, now) = (&*job.sealed, Timestamp::now());
+    match job.work {
+        // The status is still true, and the new receipt can wait.
+        Work::Check if outcome.is_synced() => return StatusWrite::Needless,
+        Work::Check | Work::Unseal => count(context, job, outcome, effect),
+        Work::Report => {}
+    }
+    let (written, is_news) = if context.settings.flags.update_status {
+        let status = outcome.status(sealed, &job.stamp, effect, now);
+        let differs = verdict(&status) != verdict(&sealed.status);
+        let written = write_status(context, job, status).await;
         let is_news = differs && written.is_ok();
         (written, is_news)
     } else {
-        let repeats = earlier.is_some_and(|memo| memo.outcome.message() == outcome.message());
+        let repeats =
+            job.earlier.as_ref().is_some_and(|memo| memo.outcome.message() == outcome.message());
         (Ok(None), !outcome.is_synced() && !repeats)
     };
-    match &written {
-        // The watch is about to bring the newer object, or its deletion.
-        Ok(_)
-        | Err(ApiError { cause: Cause::Conflict | Cause::NotFound | Cause::NotLeader, .. }) => {}
-        Err(error) => {
-            context.metrics.count_error(ErrorStage::Status, namespace);
-            warn!(namespace, name, "{}", logging::one_line(&error.to_string()));
-        }
+    // After a race or a deletion, the watch is about to bring the news.
+    if let Err(error) = &written
+        && !error.is_race()
+        && error.cause != Cause::NotFound
+    {
+        context.metrics.count_error(ErrorStage::Status, &job.namespace);
+        warn!(namespace = %job.namespace, name = sealed.name(), "{}", logging::one_line(&error.to_string()));
     }
-    if wrote_secret || is_news {
-        announce(context, sealed, outcome, &now).await;
+    if is_news || (effect == Effect::WroteSecret && outcome.is_synced()) {
+        announce(context, job, outcome, &format!("{now:.0}")).await;
     }
-    written
+    match written {
+        Ok(None) => StatusWrite::Needless,
+        Ok(Some(sealed)) => StatusWrite::Written(Arc::new(sealed)),
+        Err(_) => StatusWrite::Failed,
+    }
 }
 
-fn count(context: &Context, job: &Job, outcome: &Outcome, wrote_secret: bool) {
+fn verdict(status: &Status) -> Option<[&String; 3]> {
+    let Condition { status, reason, message, .. } = status.condition(condition::SYNCED)?;
+    Some([status, reason, message])
+}
+
+fn count(context: &Context, job: &Job, outcome: &Outcome, effect: Effect) {
     if let Outcome::Failed(failure) = outcome {
-        context.metrics.count_error(failure.stage(), job.sealed.namespace());
+        context.metrics.count_error(failure.stage(), &job.namespace);
     }
-    let was_synced = matches!(&job.work, Work::Unseal { earlier: Some(memo), .. } if memo.outcome.is_synced())
+    let earlier = job.earlier.as_ref().map(|memo| memo.outcome.reason());
+    let was_synced = matches!(earlier, Some(Reason::Unsealed | Reason::Contested))
         || Memo::from_receipt(&job.sealed, &job.inputs).is_some();
-    if wrote_secret && was_synced {
+    if effect == Effect::WroteSecret && was_synced {
         context.metrics.drift_repairs.inc();
     }
 }
 
+/// Returns the object with its new status, if one had to be written.
 async fn write_status(
     context: &Context,
-    sealed: &SealedSecret,
+    Job { namespace, sealed, .. }: &Job,
     status: Status,
 ) -> Result<Option<SealedSecret>, ApiError> {
     #[derive(serde::Deserialize)]
@@ -92,34 +102,27 @@ async fn write_status(
         "metadata": metadata,
         "status": status,
     });
-    let reply: Reply = context
-        .api
-        .update(&Kind::Statuses.within(sealed.namespace()), sealed.name(), &update)
-        .await?;
+    let reply: Reply =
+        context.api.update(&Kind::Statuses.within(namespace), sealed.name(), &update).await?;
     let mut written =
         SealedSecret { metadata: metadata.clone(), spec: sealed.spec.clone(), status };
     written.metadata.resource_version = Some(reply.metadata.resource_version);
     Ok(Some(written))
 }
 
-async fn announce(context: &Context, sealed: &SealedSecret, outcome: &Outcome, now: &str) {
+async fn announce(context: &Context, job: &Job, outcome: &Outcome, now: &str) {
+    let sealed = &job.sealed;
     let (namespace, name, message) = (sealed.namespace(), sealed.name(), outcome.message());
     let Outcome::Failed(failure) = outcome else {
         info!(namespace, name, "unsealed");
-        emit(context, sealed, ("Normal", "Unsealed"), &message, now).await;
+        emit(context, job, ("Normal", "Unsealed"), &message, now).await;
         let shadowed = itertools::join(sealed.shadowed_templates(), ", ");
         if !shadowed.is_empty() {
             let warning = format!(
                 "{shadowed}: in both encryptedData and template.data; the encrypted value wins, so remove one"
             );
-            emit(
-                context,
-                sealed,
-                ("Warning", "TemplateShadowed"),
-                &logging::one_line(&warning),
-                now,
-            )
-            .await;
+            emit(context, job, ("Warning", "TemplateShadowed"), &logging::one_line(&warning), now)
+                .await;
         }
         return;
     };
@@ -128,13 +131,13 @@ async fn announce(context: &Context, sealed: &SealedSecret, outcome: &Outcome, n
     }
     let reason =
         if failure.stage() == ErrorStage::Unseal { "ErrUnsealFailed" } else { "ErrUpdateFailed" };
-    emit(context, sealed, ("Warning", reason), &message, now).await;
+    emit(context, job, ("Warning", reason), &message, now).await;
 }
 
 /// A core Event, since a namespace admin cannot grant `events.k8s.io`. Losing one fails nothing.
 async fn emit(
     context: &Context,
-    sealed: &SealedSecret,
+    Job { namespace, sealed, .. }: &Job,
     (type_, reason): (&str, &str),
     message: &str,
     now: &str,
@@ -164,7 +167,7 @@ async fn emit(
         "count": 1,
     });
     if let Err(error) =
-        context.api.create::<IgnoredAny>(&Kind::Events.within(sealed.namespace()), &event).await
+        context.api.create::<IgnoredAny>(&Kind::Events.within(namespace), &event).await
     {
         debug!("{}", logging::one_line(&error.to_string()));
     }

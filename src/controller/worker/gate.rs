@@ -1,28 +1,36 @@
 //! Whether a worker may act: its watches are current and it holds the claims. Says so once if not.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::fmt;
 
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
 use tracing::{error, info, warn};
 
-use super::Duty;
-use super::objects::Selection;
-use crate::controller::claims::{Claim, Standing};
+use super::watched::Selection;
+use crate::api::{ControllerId, Namespace};
+use crate::controller::claims::ClaimState;
 use crate::controller::client::ApiError;
-use crate::controller::metrics::Series;
-use crate::controller::{Context, logging, waiting};
+use crate::controller::runtime::logging;
+use crate::instance::Claim;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Duty {
+    Serve(Namespace),
+    /// Only keep the ConfigMap there, for a home that is not watched.
+    Publish(Namespace),
+    ServeCluster,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Sealed(Selection),
     Secrets,
+    Keyring,
     Claim(Claim),
 }
 
+/// The `state` of the metric `tenantseal_namespace_state`. Of several failures the last counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum State {
+pub enum State {
     Serving,
     Starting,
     Taken,
@@ -30,48 +38,41 @@ enum State {
     Forbidden,
 }
 
-struct Claiming {
-    standings: BoxStream<'static, Standing>,
-    standing: Standing,
-    metric: Series<2>,
+pub struct Rules {
+    pub id: ControllerId,
+    pub claims_unlabelled: bool,
+    pub may_work_without_config_maps: bool,
+}
+
+pub enum Event {
+    Listed(Source),
+    Failed(Source, ApiError),
+    Claim(Claim, ClaimState),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    /// From the beginning, even if it is under way.
+    StartClaiming(Claim),
+    StopClaiming(Claim),
 }
 
 pub struct Gate {
-    context: Arc<Context>,
+    rules: Rules,
     duty: Duty,
     unlisted: BTreeSet<Source>,
     failing: BTreeMap<Source, State>,
     /// The failure that the log shows. Others that come with it have the same cause, as a rule.
     reported: Option<Source>,
     said_unpublished: bool,
-    id: Claiming,
-    unlabelled: Claiming,
-    state: State,
-    state_metric: Series<2>,
+    claims: BTreeMap<Claim, ClaimState>,
 }
 
 impl Gate {
-    pub fn new(context: Arc<Context>, duty: Duty, sources: Vec<Source>) -> Self {
-        let idle = || Claiming {
-            standings: stream::pending().boxed(),
-            standing: Standing::Pending,
-            metric: Series::of(&context.metrics.claim_held),
-        };
-        let mut gate = Self {
-            id: idle(),
-            unlabelled: idle(),
-            state_metric: Series::of(&context.metrics.namespace_state),
-            context,
-            duty,
-            unlisted: sources.into_iter().collect(),
-            failing: BTreeMap::new(),
-            reported: None,
-            said_unpublished: false,
-            state: State::Starting,
-        };
-        gate.start_claiming(Claim::Id);
-        gate.show_state();
-        gate
+    /// Whoever makes it starts claiming the id.
+    pub fn new(rules: Rules, duty: Duty, sources: impl IntoIterator<Item = Source>) -> Self {
+        let (unlisted, (failing, claims)) = (sources.into_iter().collect(), Default::default());
+        Self { rules, duty, unlisted, failing, reported: None, said_unpublished: false, claims }
     }
 
     /// Whether every watch is up to date.
@@ -79,106 +80,100 @@ impl Gate {
         self.unlisted.is_empty()
     }
 
-    pub fn admits(&self, namespace: &str, selection: Selection) -> bool {
-        self.allows(Claim::Id, namespace)
-            && (selection == Selection::Labelled || self.allows(Claim::Unlabelled, namespace))
-    }
-
-    pub fn listed(&mut self, source: Source) {
-        self.unlisted.remove(&source);
-        let had_failed = self.recovered(source);
-        // Rights have just come, so a refusal from before says nothing about ConfigMaps now.
-        if had_failed && matches!(self.id.standing, Standing::Failed(_)) {
-            self.start_claiming(Claim::Id);
+    pub fn admitted(&self, namespace: &Namespace) -> &'static [Selection] {
+        let allows = |claim| self.allows(claim, Some(namespace));
+        match (allows(Claim::Id), allows(Claim::Unlabelled)) {
+            (false, _) => &[],
+            (true, false) => &[Selection::Labelled],
+            (true, true) => &[Selection::Labelled, Selection::Unlabelled],
         }
-        self.show_state();
     }
 
-    pub fn failed(&mut self, source: Source, error: &ApiError) {
-        self.unlisted.insert(source);
-        self.note_failure(source, error);
-        self.show_state();
+    /// None until something is known of the claim.
+    pub fn holds(&self, claim: Claim) -> Option<bool> {
+        Some(matches!(self.claims.get(&claim)?, ClaimState::Held | ClaimState::HeldExcept(_)))
     }
 
-    pub async fn claims_changed(&mut self) {
-        let (claim, standing) = tokio::select! {
-            standing = waiting::next(&mut self.id.standings) => (Claim::Id, standing),
-            standing = waiting::next(&mut self.unlabelled.standings) => (Claim::Unlabelled, standing),
+    pub fn state(&self) -> State {
+        let calm = match self.claims.get(&Claim::Id) {
+            Some(ClaimState::Taken(_)) => State::Taken,
+            _ if self.is_current() && self.allows(Claim::Id, None) => State::Serving,
+            _ => State::Starting,
         };
-        let held_id = self.allows(Claim::Id, "");
-        match &standing {
-            Standing::Failed(error) if !self.does_without(error) => {
-                self.note_failure(Source::Claim(claim), error)
+        self.failing.values().copied().max().unwrap_or(calm)
+    }
+
+    pub fn step(&mut self, event: Event) -> Option<Action> {
+        let before = self.state();
+        let action = match event {
+            Event::Listed(source) => {
+                self.unlisted.remove(&source);
+                // Rights have just come, so a refusal from before says nothing about ConfigMaps now.
+                let is_outdated =
+                    matches!(self.claims.get(&Claim::Id), Some(ClaimState::Failed(_)));
+                (self.recovered(source) && is_outdated).then_some(Action::StartClaiming(Claim::Id))
             }
-            Standing::Taken(rival) => {
-                self.recovered(Source::Claim(claim));
-                let config_map = claim.config_map(&self.context.config);
-                let what = if claim == Claim::Id {
-                    "this controller id"
-                } else {
-                    "unlabelled SealedSecrets"
-                };
-                warn!(
-                    namespace = self.namespace(),
-                    "{rival} holds the claim on {what} here, so this instance stays out; \
-                     it takes over when ConfigMap {config_map} is deleted"
-                );
+            Event::Failed(source, error) => {
+                self.unlisted.insert(source);
+                self.note_failure(source, &error);
+                None
+            }
+            Event::Claim(claim, state) => self.claim_changed(claim, state),
+        };
+        if let Some(Action::StartClaiming(claim) | Action::StopClaiming(claim)) = &action {
+            self.failing.remove(&Source::Claim(*claim));
+            self.claims.entry(*claim).and_modify(|state| *state = ClaimState::Pending);
+        }
+        if self.state() == State::Serving && before != State::Serving {
+            self.announce_service();
+        }
+        action
+    }
+
+    fn claim_changed(&mut self, claim: Claim, state: ClaimState) -> Option<Action> {
+        let held_id = self.allows(Claim::Id, None);
+        match &state {
+            ClaimState::Failed(error) if !self.does_without(error) => {
+                self.note_failure(Source::Claim(claim), error)
             }
             _ => drop(self.recovered(Source::Claim(claim))),
         }
-        let labels = [
-            ("namespace", self.namespace().to_owned()),
-            ("claim", format!("{claim:?}").to_lowercase()),
-        ];
-        let claiming = self.claiming(claim);
-        claiming
-            .metric
-            .set(labels, i64::from(matches!(standing, Standing::Held | Standing::HeldExcept(_))));
-        claiming.standing = standing;
-        let serves = !matches!(self.duty, Duty::Publish(_));
-        if matches!(self.id.standing, Standing::Taken(_)) {
-            self.unlabelled.standings = stream::pending().boxed();
-            self.unlabelled.standing = Standing::Pending;
-        } else if serves
-            && self.context.config.claim_unlabelled
-            && !held_id
-            && self.allows(Claim::Id, "")
-        {
-            self.start_claiming(Claim::Unlabelled);
+        if let ClaimState::Taken(rival) = &state {
+            let what =
+                if claim == Claim::Id { "this controller id" } else { "unlabelled SealedSecrets" };
+            let kind =
+                if self.duty == Duty::ServeCluster { "Secret kube-public/" } else { "ConfigMap " };
+            warn!(
+                namespace = %self.duty,
+                "{rival} holds the claim on {what} here, so this instance stays out; \
+                 it takes over when {kind}{} is deleted",
+                claim.object_name(&self.rules.id)
+            );
         }
-        self.show_state();
-    }
-
-    fn claiming(&mut self, claim: Claim) -> &mut Claiming {
-        match claim {
-            Claim::Id => &mut self.id,
-            Claim::Unlabelled => &mut self.unlabelled,
+        let has_lost_id = claim == Claim::Id && matches!(state, ClaimState::Taken(_));
+        self.claims.insert(claim, state);
+        let wants_unlabelled =
+            self.rules.claims_unlabelled && !matches!(self.duty, Duty::Publish(_));
+        let has_won_id = !held_id && self.allows(Claim::Id, None);
+        match (wants_unlabelled, has_lost_id, has_won_id) {
+            (true, true, _) => Some(Action::StopClaiming(Claim::Unlabelled)),
+            (true, _, true) => Some(Action::StartClaiming(Claim::Unlabelled)),
+            _ => None,
         }
     }
 
-    fn start_claiming(&mut self, claim: Claim) {
-        let standings = match &self.duty {
-            Duty::Serve(namespace) | Duty::Publish(namespace) => {
-                claim.keep(&self.context, namespace.as_str())
-            }
-            Duty::ServeCluster => claim.yield_to_rivals(&self.context),
-        };
-        self.failing.remove(&Source::Claim(claim));
-        let claiming = self.claiming(claim);
-        (claiming.standings, claiming.standing) = (standings, Standing::Pending);
-    }
-
-    fn allows(&self, claim: Claim, namespace: &str) -> bool {
-        match if claim == Claim::Id { &self.id.standing } else { &self.unlabelled.standing } {
-            Standing::Held => true,
-            Standing::HeldExcept(taken) => !taken.contains(namespace),
-            Standing::Failed(error) => self.does_without(error),
-            Standing::Pending | Standing::Taken(_) => false,
+    /// With no namespace: whether it does anywhere.
+    fn allows(&self, claim: Claim, namespace: Option<&Namespace>) -> bool {
+        match self.claims.get(&claim) {
+            Some(ClaimState::Held) => true,
+            Some(ClaimState::HeldExcept(taken)) => namespace.is_none_or(|it| !taken.contains(it)),
+            Some(ClaimState::Failed(error)) => self.does_without(error),
+            Some(ClaimState::Pending | ClaimState::Taken(_)) | None => false,
         }
     }
 
     fn does_without(&self, error: &ApiError) -> bool {
-        error.is_forbidden() && self.context.config.may_work_without_config_maps()
+        error.is_forbidden() && self.rules.may_work_without_config_maps
     }
 
     fn note_failure(&mut self, source: Source, error: &ApiError) {
@@ -189,7 +184,7 @@ impl Gate {
         if self.reported.is_none() {
             self.reported = Some(source);
             let problem = logging::one_line(&error.to_string());
-            error!(namespace = self.namespace(), "not served until this is mended: {problem}");
+            error!(namespace = %self.duty, "not served until this is mended: {problem}");
         }
     }
 
@@ -199,38 +194,101 @@ impl Gate {
         self.failing.remove(&source).is_some()
     }
 
-    fn namespace(&self) -> &str {
-        match &self.duty {
-            Duty::Serve(namespace) | Duty::Publish(namespace) => namespace.as_str(),
-            Duty::ServeCluster => "*",
-        }
-    }
-
-    fn show_state(&mut self) {
-        let calm = match self.id.standing {
-            Standing::Taken(_) => State::Taken,
-            _ if self.is_current() && self.allows(Claim::Id, "") => State::Serving,
-            _ => State::Starting,
-        };
-        let state = self.failing.values().copied().max().unwrap_or(calm);
-        let namespace = self.namespace().to_owned();
-        if let (State::Serving, Standing::Failed(error), false) =
-            (state, &self.id.standing, self.said_unpublished)
+    fn announce_service(&mut self) {
+        if let Some(ClaimState::Failed(error)) = self.claims.get(&Claim::Id)
+            && !std::mem::replace(&mut self.said_unpublished, true)
         {
-            self.said_unpublished = true;
             let what = match self.duty {
                 Duty::ServeCluster => "cannot see other instances' claims, and yields to none",
                 _ => "cannot publish the certificate or hold a claim here, and works without",
             };
-            warn!(namespace, "{what}: {}", logging::one_line(&error.to_string()));
+            warn!(namespace = %self.duty, "{what}: {}", logging::one_line(&error.to_string()));
         }
-        if matches!(self.duty, Duty::Publish(_)) {
-            return;
+        if !matches!(self.duty, Duty::Publish(_)) {
+            info!(namespace = %self.duty, "serving the namespace");
         }
-        if std::mem::replace(&mut self.state, state) != state && state == State::Serving {
-            info!(namespace, "serving the namespace");
+    }
+}
+
+/// As logs and metrics name its namespace.
+impl fmt::Display for Duty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Serve(namespace) | Self::Publish(namespace) => namespace.fmt(f),
+            Self::ServeCluster => f.write_str("*"),
         }
-        self.state_metric
-            .set([("namespace", namespace), ("state", format!("{state:?}").to_lowercase())], 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controller::client::{Cause, Kind};
+    use crate::instance::Holder;
+
+    fn dev() -> Namespace {
+        "dev".parse().unwrap()
+    }
+
+    fn error(cause: Cause) -> ApiError {
+        ApiError { verb: "list", collection: Kind::Secrets.within(&dev()), cause }
+    }
+
+    #[test]
+    fn a_namespace_is_served_only_while_it_is_seen_and_claimed() {
+        let listed = || Event::Listed(Source::Secrets);
+        let id = |state| Event::Claim(Claim::Id, state);
+        let unlabelled = |state| Event::Claim(Claim::Unlabelled, state);
+        let (held, taken) = (|| ClaimState::Held, || ClaimState::Taken(Holder::default()));
+        let forbidden = || error(Cause::Forbidden(String::new()));
+        let stalled = Event::Failed(Source::Secrets, error(Cause::TimedOut));
+        let (start, stop) = (Action::StartClaiming, Action::StopClaiming);
+        // Whether it may work without ConfigMaps, the events, and then the state, the number of
+        // selections that it may touch, and the last action.
+        let cases = [
+            (false, vec![listed()], State::Starting, 0, None),
+            (false, vec![id(held())], State::Starting, 0, Some(start(Claim::Unlabelled))),
+            (false, vec![id(held()), listed()], State::Serving, 1, None),
+            (false, vec![listed(), id(held()), unlabelled(held())], State::Serving, 2, None),
+            (false, vec![listed(), id(held()), unlabelled(taken())], State::Serving, 1, None),
+            (
+                false,
+                vec![listed(), id(held()), unlabelled(held()), id(taken())],
+                State::Taken,
+                0,
+                Some(stop(Claim::Unlabelled)),
+            ),
+            (false, vec![listed(), id(held()), stalled], State::Unreachable, 0, None),
+            (
+                false,
+                vec![listed(), id(ClaimState::HeldExcept([dev()].into()))],
+                State::Serving,
+                0,
+                Some(start(Claim::Unlabelled)),
+            ),
+            (false, vec![listed(), id(ClaimState::Failed(forbidden()))], State::Forbidden, 0, None),
+            (true, vec![id(ClaimState::Failed(forbidden())), listed()], State::Serving, 1, None),
+            (
+                true,
+                vec![
+                    Event::Failed(Source::Secrets, forbidden()),
+                    id(ClaimState::Failed(forbidden())),
+                    listed(),
+                ],
+                State::Starting,
+                0,
+                Some(start(Claim::Id)),
+            ),
+        ];
+        for (row, (may_work_without_config_maps, events, state, touched, action)) in
+            cases.into_iter().enumerate()
+        {
+            let rules =
+                Rules { id: dev().into(), claims_unlabelled: true, may_work_without_config_maps };
+            let mut gate = Gate::new(rules, Duty::Serve(dev()), [Source::Secrets]);
+            let last = events.into_iter().fold(None, |_, event| gate.step(event));
+            let admitted = if gate.is_current() { gate.admitted(&dev()).len() } else { 0 };
+            assert_eq!((gate.state(), admitted, last), (state, touched, action), "row {row}");
+        }
     }
 }

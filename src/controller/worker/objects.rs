@@ -1,102 +1,336 @@
-//! What a worker keeps of each watched object: as little as will do.
+//! One namespace's SealedSecrets and the versions of its Secrets: events in, jobs out.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use tokio::time::Instant;
 
-use crate::api::{SealedSecret, SecretVersion, shallow_metadata};
+use super::entry::{Circumstances, Entry};
+use super::queue::{Priority, Queue};
+use super::watched::{SecretStub, Selection, Watched};
+use crate::api::{Namespace, SealedSecret, SecretVersion};
+use crate::controller::client::is_newer;
+use crate::controller::policy::Policy;
+use crate::controller::reconcile::{Done, Gap, Job, Seen, StatusWrite, Work, stash_name};
+use crate::crypto::Fingerprint;
+use crate::sealing::{inputs_digest, stamp_of};
 
-/// Which of an instance's two watches an object came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Selection {
-    Labelled,
-    Unlabelled,
+#[derive(Clone)]
+pub struct Rules {
+    pub policy: Arc<Policy>,
+    pub watches_secrets: bool,
+    pub writes_status: bool,
+    pub max_jobs: usize,
 }
 
-pub trait Located {
-    fn namespace(&self) -> &str;
+pub enum Event {
+    SealedListed(Selection, Vec<Watched>),
+    SealedApplied(Selection, Watched),
+    SealedDeleted(Selection, Watched),
+    SecretsListed(Vec<SecretStub>),
+    SecretApplied(SecretStub),
+    SecretDeleted(SecretStub),
+    Done(Box<Done>),
+    /// The keys or the claims have changed.
+    Recheck,
 }
 
-/// A SealedSecret from the API server. Reading one never fails on its spec or status, so a
-/// malformed object cannot spoil the list that it is in.
-pub struct Watched {
-    pub sealed: Arc<SealedSecret>,
-    /// The spec does not have the fields' types, and `sealed` holds an empty one.
-    pub malformed: bool,
+pub enum Action {
+    Start(Box<Job>),
+    /// Sets an object's gauge to whether it is synced, or removes it.
+    Gauge {
+        name: String,
+        instance: Box<str>,
+        is_synced: Option<bool>,
+    },
 }
 
-impl<'de> Deserialize<'de> for Watched {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Object<'a> {
-            #[serde(deserialize_with = "shallow_metadata")]
-            metadata: ObjectMeta,
-            #[serde(borrow)]
-            spec: Option<&'a RawValue>,
-            #[serde(borrow)]
-            status: Option<&'a RawValue>,
+/// What a worker needs to know before it may act. There is none while a watch is behind.
+pub struct Outlook<'a> {
+    pub live_keys: &'a BTreeSet<Fingerprint>,
+    /// The objects that the claims leave to us.
+    pub admitted: &'a [Selection],
+}
+
+pub struct Objects {
+    rules: Rules,
+    namespace: Namespace,
+    entries: HashMap<String, Box<Entry>>,
+    secrets: HashMap<String, SecretVersion>,
+    /// Secrets that we only patched, and when they were deleted.
+    vacated: HashMap<String, Instant>,
+    queue: Queue,
+    /// Running jobs whose news may be older than a list or a deletion that came since.
+    overtaken: HashSet<String>,
+    is_blind: bool,
+    actions: Vec<Action>,
+}
+
+fn version(sealed: &SealedSecret) -> &str {
+    sealed.metadata.resource_version.as_deref().unwrap_or_default()
+}
+
+/// Somebody may be waiting for an object that no controller has answered yet.
+fn priority_of(sealed: &SealedSecret) -> Priority {
+    let is_answered = sealed.status.observed_generation == sealed.metadata.generation;
+    if is_answered { Priority::Background } else { Priority::Changed }
+}
+
+impl Objects {
+    pub fn new(rules: Rules, namespace: Namespace) -> Self {
+        let (entries, secrets, vacated, queue, overtaken, actions) = Default::default();
+        Self {
+            rules,
+            namespace,
+            entries,
+            secrets,
+            vacated,
+            queue,
+            overtaken,
+            is_blind: false,
+            actions,
         }
-        let Object { metadata, spec, status } = Object::deserialize(deserializer)?;
-        let spec = spec.and_then(|json| serde_json::from_str(json.get()).ok());
-        let status =
-            status.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
-        let malformed = spec.is_none();
-        Ok(Self {
-            sealed: Arc::new(SealedSecret { metadata, spec: spec.unwrap_or_default(), status }),
-            malformed,
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.secrets.is_empty() && self.depth() == 0
+    }
+
+    pub fn depth(&self) -> usize {
+        self.queue.depth()
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.queue.next_timer()
+    }
+
+    pub fn take(&mut self, event: Event, now: Instant) {
+        match event {
+            // A list is believed whatever its versions, since those go back when etcd is restored.
+            Event::SealedListed(selection, objects) => {
+                let listed: HashSet<_> =
+                    objects.iter().map(|object| object.sealed.name()).collect();
+                let is_gone = |name: &str, entry: &Entry| {
+                    entry.selection == selection && !listed.contains(name)
+                };
+                let gone: Vec<_> = self
+                    .entries
+                    .iter()
+                    .filter(|(name, it)| is_gone(name, it))
+                    .map(|(name, _)| name.clone())
+                    .collect();
+                gone.iter().for_each(|name| self.remove(name));
+                for object in objects {
+                    let priority = priority_of(&object.sealed);
+                    self.store(selection, object, priority);
+                }
+                self.overtaken.clone_from(self.queue.running());
+            }
+            Event::SealedApplied(selection, object) => {
+                let known = self.entries.get(object.sealed.name());
+                if known
+                    .is_none_or(|it| is_newer(version(&object.sealed), version(&it.object.sealed)))
+                {
+                    self.store(selection, object, Priority::Changed);
+                }
+            }
+            // An object that moves between the two watches is deleted from one, early or late.
+            Event::SealedDeleted(selection, object) => {
+                let name = object.sealed.name();
+                if self.entries.get(name).is_some_and(|entry| entry.selection == selection) {
+                    self.remove(name);
+                }
+            }
+            Event::SecretsListed(secrets) => {
+                self.secrets = secrets.into_iter().map(SecretStub::into_entry).collect();
+                self.vacated.retain(|name, _| !self.secrets.contains_key(name));
+                self.overtaken.clone_from(self.queue.running());
+                self.recheck_all();
+            }
+            Event::SecretApplied(secret) => {
+                if self.is_news(secret.name(), secret.resource_version()) {
+                    self.secret_changed(secret.name());
+                    let (name, version) = secret.into_entry();
+                    self.note_secret(name, version);
+                }
+            }
+            Event::SecretDeleted(secret) => self.delete_secret(&secret, now),
+            Event::Done(done) => self.finish(*done, now),
+            Event::Recheck => self.recheck_all(),
+        }
+    }
+
+    /// All that is to be done now.
+    pub fn act(&mut self, outlook: Option<&Outlook>, now: Instant) -> Vec<Action> {
+        self.queue.fire_timers(now);
+        match (std::mem::replace(&mut self.is_blind, outlook.is_none()), outlook) {
+            (false, None) => {
+                for entry in self.entries.values_mut() {
+                    show(entry, None, &mut self.actions);
+                }
+            }
+            (true, Some(_)) => self.recheck_all(),
+            _ => {}
+        }
+        while let Some(outlook) =
+            outlook.filter(|_| self.queue.running().len() < self.rules.max_jobs)
+            && let Some(name) = self.queue.pop()
+        {
+            if let Some(job) = self.examine(&name, outlook, now) {
+                self.queue.start(name);
+                self.actions.push(Action::Start(Box::new(job)));
+            }
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    fn store(&mut self, selection: Selection, object: Watched, priority: Priority) {
+        let (sealed, policy) = (&object.sealed, self.rules.policy.in_namespace(&self.namespace));
+        let name = sealed.name().to_owned();
+        let (inputs, stamp) = (inputs_digest(sealed, object.malformed, &policy), stamp_of(sealed));
+        self.queue.push(&name, priority);
+        match self.entries.get_mut(&name) {
+            Some(entry) if entry.inputs == inputs => {
+                (entry.object, entry.selection, entry.stamp) = (object, selection, stamp);
+            }
+            outdated => {
+                outdated.into_iter().for_each(|entry| show(entry, None, &mut self.actions));
+                self.entries.insert(name, Box::new(Entry::new(object, selection, inputs, stamp)));
+            }
+        }
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.vacated.remove(name);
+        if let Some(mut entry) = self.entries.remove(name) {
+            show(&mut entry, None, &mut self.actions);
+        }
+    }
+
+    fn delete_secret(&mut self, secret: &SecretStub, now: Instant) {
+        let name = secret.name();
+        if self
+            .secrets
+            .get(name)
+            .is_some_and(|known| is_newer(&known.resource_version, secret.resource_version()))
+        {
+            return;
+        }
+        self.secrets.remove(name);
+        self.overtaken.extend(self.queue.running().get(name).cloned());
+        self.secret_changed(name);
+        if secret.is_only_patched() && self.entries.contains_key(name) {
+            self.vacated.insert(name.to_owned(), now);
+        }
+    }
+
+    fn note_secret(&mut self, name: String, version: SecretVersion) {
+        self.vacated.remove(&name);
+        self.secrets.insert(name, version);
+    }
+
+    fn is_news(&self, secret: &str, version: &str) -> bool {
+        self.secrets.get(secret).is_none_or(|known| is_newer(version, &known.resource_version))
+    }
+
+    fn secret_changed(&mut self, name: &str) {
+        if self.entries.contains_key(name) {
+            self.queue.push(name, Priority::Changed);
+        }
+    }
+
+    fn recheck_all(&mut self) {
+        for (name, entry) in &self.entries {
+            self.queue.push(name, priority_of(&entry.object.sealed));
+        }
+    }
+
+    fn examine(&mut self, name: &str, outlook: &Outlook, now: Instant) -> Option<Job> {
+        let entry = self.entries.get_mut(name)?;
+        let sealed = entry.object.sealed.clone();
+        if sealed.metadata.deletion_timestamp.is_some()
+            || !outlook.admitted.contains(&entry.selection)
+        {
+            show(entry, None, &mut self.actions);
+            return None;
+        }
+        let secret = match self.secrets.get(name) {
+            Some(version) => Seen::At(version.clone()),
+            None if self.rules.watches_secrets => Seen::Absent,
+            None => Seen::Unknown,
+        };
+        let vacated_at = self.vacated.get(name).copied();
+        let (live_keys, writes_status) = (outlook.live_keys, self.rules.writes_status);
+        let verdict = entry
+            .examine(&Circumstances { secret: &secret, live_keys, vacated_at, writes_status }, now);
+        if verdict.is_synced.is_some() {
+            show(entry, verdict.is_synced, &mut self.actions);
+        }
+        if let Some(time) = verdict.wake_at {
+            self.queue.push_at(name, time);
+        }
+        let work = verdict.work?;
+        let is_replacing = self.secrets.contains_key(&stash_name(&sealed));
+        Some(Job {
+            namespace: self.namespace.clone(),
+            sealed,
+            malformed: entry.object.malformed,
+            inputs: entry.inputs.clone(),
+            stamp: entry.stamp.clone(),
+            secret,
+            gap: is_replacing
+                .then_some(Gap::Replacing)
+                .or(vacated_at.map(|_| Gap::PatchedSecretDeleted)),
+            work,
+            earlier: entry.memo.clone(),
         })
     }
-}
 
-impl Located for Watched {
-    fn namespace(&self) -> &str {
-        self.sealed.namespace()
+    fn finish(&mut self, Done { job, memo, effect, secret, status }: Done, now: Instant) {
+        let name = job.sealed.name();
+        self.queue.finish(name);
+        let is_overtaken = self.overtaken.remove(name);
+        if let Some(version) =
+            secret.filter(|seen| !is_overtaken && self.is_news(name, &seen.resource_version))
+        {
+            self.note_secret(name.to_owned(), version);
+        }
+        let Some(entry) = self.entries.get_mut(name).filter(|entry| entry.inputs == job.inputs)
+        else {
+            return;
+        };
+        if !self.is_blind {
+            show(entry, Some(memo.outcome.is_synced()), &mut self.actions);
+        }
+        let is_settled = !memo.outcome.is_retried() && !matches!(status, StatusWrite::Failed);
+        entry.finish(job.work, memo, effect, &status, now);
+        if let StatusWrite::Written(written) = status
+            && !is_overtaken
+            && is_newer(version(&written), version(&entry.object.sealed))
+        {
+            entry.object.sealed = written;
+        }
+        if !is_settled || job.work != Work::Unseal {
+            self.queue.push(name, Priority::Background);
+        }
     }
 }
 
-/// Of anybody's Secret we keep its name and version. Annotations can hold values, and megabytes.
-#[derive(Deserialize)]
-pub struct SecretStub {
-    metadata: StubMetadata,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct StubMetadata {
-    name: String,
-    namespace: String,
-    uid: String,
-    resource_version: String,
-}
-
-impl SecretStub {
-    pub fn name(&self) -> &str {
-        &self.metadata.name
+fn show(entry: &mut Entry, is_synced: Option<bool>, actions: &mut Vec<Action>) {
+    let sealed = &entry.object.sealed;
+    let label = sealed.labels().get("app.kubernetes.io/instance").map_or("", String::as_str);
+    let mut gauge = |instance, is_synced| {
+        actions.push(Action::Gauge { name: sealed.name().to_owned(), instance, is_synced })
+    };
+    if let Some(outdated) = entry.shown_as.take_if(|shown| is_synced.is_none() || **shown != *label)
+    {
+        gauge(outdated, None);
     }
-
-    pub fn resource_version(&self) -> &str {
-        &self.metadata.resource_version
-    }
-
-    pub fn into_entry(self) -> (String, SecretVersion) {
-        let StubMetadata { name, uid, resource_version, .. } = self.metadata;
-        (name, SecretVersion { uid, resource_version })
+    if is_synced.is_some() {
+        gauge(entry.shown_as.insert(label.into()).clone(), is_synced);
     }
 }
 
-impl Located for SecretStub {
-    fn namespace(&self) -> &str {
-        &self.metadata.namespace
-    }
-}
-
-/// A watch lags behind the replies to our own writes, and its older news must not undo them.
-/// Versions that are not numbers count as news, which costs a request and no more.
-pub fn is_newer(version: &str, than: &str) -> bool {
-    match (version.parse::<u128>(), than.parse::<u128>()) {
-        (Ok(version), Ok(than)) => version > than,
-        _ => version != than,
-    }
-}
+#[cfg(test)]
+#[path = "objects_tests.rs"]
+mod tests;

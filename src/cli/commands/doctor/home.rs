@@ -2,14 +2,16 @@
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
+use kube::Api;
 
 use super::{Check, Checkup, Finding};
-use crate::cli::cluster::claims;
+use crate::api::{Namespace, Secret};
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::leader::{await_handover, live_leader};
-use crate::cli::cluster::objects::is_forbidden;
-use crate::crypto::Certificate;
-use crate::instance::switch_value;
+use crate::cli::cluster::objects::{Explain, is_forbidden};
+use crate::cli::cluster::{claims, records};
+use crate::crypto::Fingerprint;
+use crate::instance::{Claim, Instance, Published};
 use crate::keyring::Key;
 
 const KEYRING: Check = Check("keyring");
@@ -20,9 +22,28 @@ const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 impl Checkup<'_> {
     pub(super) async fn examine_home(&self) -> Vec<Finding> {
         let mut findings = vec![self.instance()];
-        findings.extend(LEADER.outcome(self.leader().await));
-        findings.extend(KEYRING.outcome(self.keyring().await));
+        let Instance { home, keyring, .. } = &self.installed.instance;
+        findings
+            .extend(LEADER.outcome(self.leader().await, format_args!("read the Lease in {home}")));
+        findings.extend(KEYRING.outcome(self.keyring().await, format_args!("read {keyring}")));
         findings.extend(self.certificate());
+        if self.installed.watches_all_namespaces() {
+            findings
+                .extend(Check("claims").outcome(self.locks().await, "read Secrets in kube-public"));
+        }
+        findings
+    }
+
+    /// For somebody who may not read home: what the record in their own namespace tells.
+    pub(super) async fn examine_from(&self, here: &Namespace) -> Vec<Finding> {
+        let Instance { id, home, .. } = &self.installed.instance;
+        let rest = format!(
+            "read {home}, the home of {id}, for its settings, leader, keyring and other namespaces"
+        );
+        let mut findings = vec![Check("instance").unchecked(rest)];
+        findings.extend(self.losses_on_record());
+        findings.extend(self.certificate());
+        findings.extend(self.examine_contents(here).await);
         findings
     }
 
@@ -33,7 +54,13 @@ impl Checkup<'_> {
         }
         let found = format!("{} is at home in {}", instance.id, instance.home);
         match self.installed.deployment {
-            Some(_) => Check("instance").ok(found),
+            Some(_) => match self.installed.unknowns().join("; ") {
+                unknowns if unknowns.is_empty() => Check("instance").ok(found),
+                unknowns => Check("instance").warning(
+                    format!("{found}, but its settings are not all known: {unknowns}"),
+                    "give them as plain arguments or values, or `keys retire` will need --force",
+                ),
+            },
             None => Check("instance").warning(
                 format!("{found}, but has no Deployment, so its settings are not all known"),
                 format!(
@@ -45,7 +72,7 @@ impl Checkup<'_> {
     }
 
     async fn leader(&self) -> Result<Vec<Finding>> {
-        if switch_value(self.installed.args(), "--leader-elect") == Some(false) {
+        if self.installed.settings().is_some_and(|settings| !settings.flags.leader_elect) {
             return Ok(vec![LEADER.ok("leader election is off")]);
         }
         await_handover(self.client, &self.installed.instance).await?;
@@ -57,27 +84,24 @@ impl Checkup<'_> {
 
     async fn keyring(&self) -> Result<Vec<Finding>> {
         let address = &self.installed.instance.keyring;
-        let is_elsewhere = address.namespace != self.installed.instance.home;
+        let history = records::history(self.client, self.installed).await?;
         let stored = match read_keyring(self.client, address).await {
-            Err(error) if is_elsewhere && is_forbidden(&error) => {
-                let message = format!("you may not read {address}, so it was not checked");
-                return Ok(vec![
-                    KEYRING.warning(message, "have its owner run `tenantseal doctor`"),
-                ]);
+            Err(error) if is_forbidden(&error) => {
+                let unchecked = KEYRING.unchecked(format_args!("read {address}"));
+                return Ok(self.losses_on_record().chain([unchecked]).collect());
             }
             other => other?,
         };
-        let restore = format!("restore a backup with {}", self.command("keys import -f FILE"));
-        let mut findings = Vec::new();
-        for lost in self.installed.lost_keys(&stored.keyring) {
+        let (mut findings, restore) = (Vec::new(), self.restore());
+        for (lost, witness) in history.lost(&stored.keyring) {
             let give_up =
                 if stored.exists() { format!("keys retire {lost}") } else { "keys renew".into() };
-            let fix = format!("{restore}, or give it up with {}", self.command(give_up));
-            findings.push(KEYRING.problem(format!("{lost} was published, and is now lost"), fix));
+            findings.push(self.lost(lost, Some(&witness), &give_up));
         }
-        for revived in self.installed.revived_keys(&stored.keyring) {
+        for (revived, witness) in history.revived(&stored.keyring) {
             let fix = format!("run {}", self.command(format_args!("keys retire {revived}")));
-            findings.push(KEYRING.problem(format!("{revived} was retired, and is back"), fix));
+            let message = format!("{revived} was retired, and is back (recorded in {witness})");
+            findings.push(KEYRING.problem(message, fix));
         }
         if let Some(key) = stored.keyring.sealing_key() {
             findings.extend(self.stale_certificate(key).await?);
@@ -102,13 +126,52 @@ impl Checkup<'_> {
         Ok(findings)
     }
 
+    /// What the controller says itself, for a caller who cannot compare with the keyring.
+    fn losses_on_record(&self) -> impl Iterator<Item = Finding> {
+        let keys = &self.installed.published.keys;
+        keys.lost
+            .iter()
+            .map(|key| self.lost(*key, keys.reported_in.get(key), &format!("keys retire {key}")))
+    }
+
+    fn lost(&self, key: Fingerprint, witness: Option<&Namespace>, give_up: &str) -> Finding {
+        let witness =
+            witness.map(|namespace| format!(" (recorded in {namespace})")).unwrap_or_default();
+        let fix = format!("{}, or give it up with {}", self.restore(), self.command(give_up));
+        KEYRING.problem(format!("{key} was published, and is now lost{witness}"), fix)
+    }
+
+    fn restore(&self) -> String {
+        format!("restore a backup with {}", self.command("keys import -f FILE"))
+    }
+
+    /// What keeps two instances with `--all-namespaces` apart.
+    async fn locks(&self) -> Result<Vec<Finding>> {
+        let instance = &self.installed.instance;
+        let api = Api::<Secret>::namespaced(self.client.clone(), Namespace::kube_public().as_str());
+        let mut findings = Vec::new();
+        for claim in
+            [Claim::Id].into_iter().chain(instance.claims_unlabelled.then_some(Claim::Unlabelled))
+        {
+            let name = claim.object_name(&instance.id);
+            let lock =
+                api.get_opt(&name).await.explain(format_args!("read Secret kube-public/{name}"))?;
+            let holder = Published::read(lock.unwrap_or_default().annotations()).holder;
+            findings.extend(holder.is_rival_of(&instance.holder()).then(|| {
+                Check("claims").problem(
+                    format!("{holder} also runs with --all-namespaces, and holds {name}"),
+                    format!("if that instance is gone, run `kubectl -n kube-public delete secret {name}`"),
+                )
+            }));
+        }
+        Ok(findings)
+    }
+
     /// Read afresh, since a key may have been made while we waited for the leader.
     async fn stale_certificate(&self, sealing: &Key) -> Result<Option<Finding>> {
         let instance = &self.installed.instance;
         let published = claims::published(self.client, &instance.home, &instance.id).await?;
-        let offered = published
-            .and_then(|published| Certificate::from_pem(published.certificate?.as_bytes()).ok())
-            .map(|certificate| certificate.fingerprint());
+        let offered = published.and_then(|published| published.keys.offered());
         Ok(offered.filter(|key| *key != sealing.fingerprint()).map(|key| {
             CERTIFICATE.problem(
                 format!("home offers {key}, but the keyring seals with {}", sealing.fingerprint()),
@@ -119,14 +182,7 @@ impl Checkup<'_> {
 
     /// The one that people seal with. Its absence is a finding of the claims check.
     fn certificate(&self) -> Option<Finding> {
-        let published = self.installed.published.certificate.as_ref()?;
-        let expiry = match Certificate::from_pem(published.as_bytes()) {
-            Ok(certificate) => certificate.not_after(),
-            Err(error) => {
-                let message = format!("the published certificate cannot be read: {error}");
-                return Some(CERTIFICATE.problem(message, self.look_at_pods()));
-            }
-        };
+        let expiry = self.installed.published.keys.certificate.as_ref()?.not_after();
         let (day, renew) = (expiry.strftime("%F"), format!("run {}", self.command("keys renew")));
         Some(match expiry.duration_since(Timestamp::now()) {
             left if left.is_negative() => {

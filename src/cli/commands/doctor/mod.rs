@@ -2,20 +2,23 @@
 
 mod home;
 mod namespace;
+mod objects;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use kube::Client;
 use serde::Serialize;
 
+use crate::cli::cluster::claims;
 use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
+use crate::cli::cluster::objects::is_forbidden;
 use crate::cli::cluster::preflight::{ADMIN_STEP, crd_is_served};
-use crate::cli::terminal::OutputFlag;
+use crate::cli::terminal::{OutputFlag, describe, one_line};
 use crate::instance::CRD_NAME;
 
 /// Check an instance's CRD, rights, keyring, leader, claims and SealedSecrets, and say how to fix each
 ///
-/// It changes nothing, and exits with 1 if it finds a problem.
+/// It changes nothing, checks what your rights allow, and exits with 1 if it finds a problem.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tenantseal doctor -n red-system")]
 pub struct Doctor {
@@ -29,6 +32,8 @@ pub struct Doctor {
 #[serde(rename_all = "lowercase")]
 enum Level {
     Ok,
+    /// The caller may not look.
+    Unchecked,
     Warning,
     Problem,
 }
@@ -59,10 +64,22 @@ impl Check {
         Finding { level: Level::Problem, ..self.warning(message, fix) }
     }
 
-    /// A check that could not be made has not passed.
-    fn outcome(self, findings: Result<Vec<Finding>>) -> Vec<Finding> {
-        let fix = "mend that cause; this check needs the `admin` role in the namespace";
-        findings.unwrap_or_else(|error| vec![self.problem(format!("{error:#}"), fix)])
+    fn unchecked(self, what: impl std::fmt::Display) -> Finding {
+        Finding { level: Level::Unchecked, ..self.ok(format!("not checked: you may not {what}")) }
+    }
+
+    /// A check that could not be made has not passed. `needs` is what it has to be allowed.
+    fn outcome(
+        self,
+        findings: Result<Vec<Finding>>,
+        needs: impl std::fmt::Display,
+    ) -> Vec<Finding> {
+        findings.unwrap_or_else(|error| match is_forbidden(&error) {
+            true => vec![self.unchecked(needs)],
+            false => {
+                vec![self.problem(describe(&error), "mend that cause, and run this again")]
+            }
+        })
     }
 }
 
@@ -105,15 +122,37 @@ async fn examine(site: &Site) -> Result<Vec<Finding>> {
         return Ok(vec![Check("crd").problem(format!("the cluster has no CRD {CRD_NAME}"), fix)]);
     }
     let mut findings = vec![Check("crd").ok(format!("{CRD_NAME} is served"))];
-    let Some((id, home)) = site.locate().await? else {
+    let located = match site.locate().await {
+        Err(error) if is_forbidden(&error) => {
+            findings.push(
+                Check("instance").unchecked(format_args!("list ConfigMaps in {}", site.namespace)),
+            );
+            return Ok(findings);
+        }
+        located => located?,
+    };
+    let Some((id, home)) = located else {
         findings
             .push(Check("instance").problem(site.nothing_here(), "or run `tenantseal install`"));
         return Ok(findings);
     };
-    let installed = Installed::load(client, &id, &home).await?;
-    let checkup = Checkup { client, installed: &installed };
-    findings.extend(checkup.examine_home().await);
-    findings.extend(checkup.examine_namespaces().await);
+    match Installed::load(client, &id, &home).await {
+        Err(error) if is_forbidden(&error) => {
+            // The record here is a copy of most of home's.
+            let published =
+                claims::published(client, &site.namespace, &id).await?.unwrap_or_default();
+            let mut installed = Installed::of(&id, &home, None, published);
+            installed.instance.watched.insert(site.namespace.clone());
+            findings.extend(
+                Checkup { client, installed: &installed }.examine_from(&site.namespace).await,
+            );
+        }
+        installed => {
+            let checkup = Checkup { client, installed: &installed? };
+            findings.extend(checkup.examine_home().await);
+            findings.extend(checkup.examine_namespaces().await);
+        }
+    }
     Ok(findings)
 }
 
@@ -121,10 +160,11 @@ impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let level = match self.level {
             Level::Ok => "ok",
+            Level::Unchecked => "skipped",
             Level::Warning => "warning",
             Level::Problem => "PROBLEM",
         };
-        write!(f, "{level:<8} {:<12} {}", self.check, self.message.replace('\n', " "))?;
+        write!(f, "{level:<8} {:<12} {}", self.check, one_line(&self.message))?;
         self.fix.iter().try_for_each(|fix| write!(f, "\n{:22}fix: {fix}", ""))
     }
 }

@@ -6,20 +6,19 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use itertools::Itertools;
 use k8s_openapi::api::authorization::v1::{LocalSubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use kube::Api;
 use kube::api::PostParams;
 
 use super::{Check, Checkup, Finding};
-use crate::api::{Namespace, Published, UNLABELLED_CLAIM, label};
+use crate::api::Namespace;
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::sealed_secrets;
 use crate::cli::cluster::objects::{Explain, is_absent, is_forbidden};
 use crate::cli::cluster::preflight::attributes;
-use crate::instance::{Place, Right};
+use crate::instance::{Place, Published, Right, UNLABELLED_CLAIM};
 
 const RIGHTS: Check = Check("rights");
 const CLAIMS: Check = Check("claims");
-const UNSERVED: Check = Check("unserved");
 
 impl Checkup<'_> {
     pub(super) async fn examine_namespaces(&self) -> Vec<Finding> {
@@ -30,30 +29,53 @@ impl Checkup<'_> {
         }
         let mut findings = Vec::new();
         for (namespace, places) in places {
-            match self.rights(namespace, &places).await {
-                Err(error) if is_forbidden(&error) || is_absent(&error) => {
-                    findings.push(self.silent(namespace, &places));
-                    continue;
-                }
-                rights => findings.extend(RIGHTS.outcome(rights)),
+            let is_only_the_keyrings = places == [Place::Keyring];
+            if !is_only_the_keyrings && self.is_silent(namespace).await {
+                findings.push(self.silent(namespace));
+                continue;
             }
-            if places != [Place::Keyring] {
-                findings.extend(CLAIMS.outcome(self.claims(namespace).await));
-                findings.extend(UNSERVED.outcome(self.unserved(namespace).await));
+            let needs = format_args!("review access in {namespace}, as its admin may");
+            findings.extend(RIGHTS.outcome(self.rights(namespace, &places).await, needs));
+            if !is_only_the_keyrings {
+                findings.extend(self.examine_contents(namespace).await);
             }
+        }
+        if self.installed.watches_all_namespaces() {
+            findings.extend(self.examine_objects(None).await);
         }
         findings
     }
 
-    fn silent(&self, namespace: &Namespace, places: &[Place]) -> Finding {
-        let message = format!("{namespace} does not answer: it is gone, or you are not its admin");
-        let mut fix = "have its admin run this command".to_owned();
-        if places.contains(&Place::Watched) {
-            let remove = self.command(format_args!("namespaces remove {namespace}"));
-            fix =
-                format!("if it is gone, run {remove}: whoever takes the name would get its values");
+    pub(super) async fn examine_contents(&self, namespace: &Namespace) -> Vec<Finding> {
+        let mut findings = CLAIMS
+            .outcome(self.claims(namespace).await, format_args!("read ConfigMaps in {namespace}"));
+        findings.extend(self.examine_objects(Some(namespace)).await);
+        findings
+    }
+
+    /// To a tenant, a deleted namespace is a forbidden one.
+    async fn is_silent(&self, namespace: &Namespace) -> bool {
+        match claims::published(self.client, namespace, &self.installed.instance.id).await {
+            Ok(Some(_)) => false,
+            Ok(None) => {
+                let found =
+                    Api::<NamespaceObject>::all(self.client.clone()).get(namespace.as_str()).await;
+                found.explain("read the namespace").is_err_and(|error| is_absent(&error))
+            }
+            Err(error) => is_forbidden(&error),
         }
-        Check("namespace").warning(message, fix)
+    }
+
+    fn silent(&self, namespace: &Namespace) -> Finding {
+        let remove = self.command(format_args!("namespaces remove {namespace}"));
+        Check("namespace").warning(
+            format!(
+                "{namespace} does not answer, and was not checked: it is gone, or closed to you"
+            ),
+            format!(
+                "only if it is gone, run {remove}: whoever takes the name would get its values"
+            ),
+        )
     }
 
     async fn rights(&self, namespace: &Namespace, places: &[Place]) -> Result<Vec<Finding>> {
@@ -109,8 +131,8 @@ impl Checkup<'_> {
         let delete = |name: &str| format!("`kubectl -n {namespace} delete configmap {name}`");
         let map =
             claims::config_map(self.client, namespace, &instance.name()).await?.unwrap_or_default();
-        let published = Published::read(&map.data.unwrap_or_default());
-        let mut findings = vec![match &published.home {
+        let published = Published::of(&map);
+        let mut findings = vec![match &published.holder.home {
             Some(home) if *home != instance.home => CLAIMS.problem(
                 format!(
                     "in {namespace}, the id {} belongs to the instance at home in {home}",
@@ -127,24 +149,26 @@ impl Checkup<'_> {
                 ),
                 format!("run {} while the controller runs", delete(&instance.name())),
             ),
-            _ if published.certificate.is_none() => CLAIMS.problem(
+            _ if published.keys.certificate.is_none() => CLAIMS.problem(
                 format!("in {namespace}, no certificate is published"),
                 self.look_at_pods(),
             ),
-            _ if published.certificate != self.installed.published.certificate => CLAIMS.problem(
-                format!("in {namespace}, the certificate is not the one published in home"),
-                format!("seal nothing with it, and {}", self.look_at_pods()),
-            ),
+            _ if published.keys.certificate != self.installed.published.keys.certificate => CLAIMS
+                .problem(
+                    format!("in {namespace}, the certificate is not the one published in home"),
+                    format!("seal nothing with it, and {}", self.look_at_pods()),
+                ),
             _ => CLAIMS.ok(format!("in {namespace}, the certificate is published")),
         }];
         let wants_unlabelled = instance.claims_unlabelled && instance.watched.contains(namespace);
-        let Some(claim) = claims::config_map(self.client, namespace, UNLABELLED_CLAIM).await?
-        else {
+        // A developer cannot see the instance's settings.
+        let holder = claims::unlabelled_holder(self.client, namespace).await?;
+        let Some(holder) = holder.filter(|_| self.installed.deployment.is_some()) else {
             return Ok(findings);
         };
-        match (wants_unlabelled, claims::is_held_by(&claim, instance)) {
+        match (wants_unlabelled, holder.is(&instance.holder())) {
             (true, false) => findings.push(CLAIMS.problem(
-                format!("in {namespace}, instance {} holds the claim on unlabelled objects", claims::claimant(&claim).unwrap_or("?")),
+                format!("in {namespace}, instance {} holds the claim on unlabelled objects", holder.id.as_ref().map_or("?", |id| id.as_str())),
                 format!("turn --claim-unlabelled off in one; if it is the other, then run {}", delete(UNLABELLED_CLAIM)),
             )),
             (false, true) => findings.push(CLAIMS.warning(
@@ -154,54 +178,5 @@ impl Checkup<'_> {
             _ => {}
         }
         Ok(findings)
-    }
-
-    async fn unserved(&self, namespace: &Namespace) -> Result<Vec<Finding>> {
-        let id = &self.installed.instance.id;
-        let relabel = format!("label them {}={id}", label::CONTROLLER_ID);
-        let mut by_label = BTreeMap::<Option<String>, Vec<String>>::new();
-        for sealed in sealed_secrets(self.client, Some(namespace)).await? {
-            by_label
-                .entry(sealed.controller_id().map(str::to_owned))
-                .or_default()
-                .push(sealed.name().to_owned());
-        }
-        let mut findings = Vec::new();
-        for (label, names) in by_label {
-            if self.is_served(namespace, label.as_deref()).await? {
-                continue;
-            }
-            let subject = format!("in {namespace}, no instance serves {}", names.join(", "));
-            findings.push(match label {
-                None => UNSERVED.warning(
-                    format!("{subject} (no label), unless Bitnami's controller does"),
-                    format!("{relabel}, or install with --claim-unlabelled"),
-                ),
-                Some(label) if label == id.as_str() => UNSERVED.problem(
-                    format!("{subject}: the namespace is not watched"),
-                    format!("run {}", self.command(format_args!("namespaces add {namespace}"))),
-                ),
-                Some(label) => UNSERVED.problem(
-                    format!("{subject} (labelled {label:?})"),
-                    format!("{relabel}, or add the namespace to that instance"),
-                ),
-            });
-        }
-        Ok(findings)
-    }
-
-    async fn is_served(&self, namespace: &Namespace, label: Option<&str>) -> Result<bool> {
-        let installed = self.installed;
-        let is_watched =
-            installed.instance.watched.contains(namespace) || installed.watches_all_namespaces();
-        Ok(match label.map(str::parse) {
-            None if installed.instance.claims_unlabelled && is_watched => true,
-            None => claims::config_map(self.client, namespace, UNLABELLED_CLAIM).await?.is_some(),
-            Some(Ok(id)) if installed.instance.id == id => {
-                is_watched || !installed.knows_its_namespaces()
-            }
-            Some(Ok(id)) => claims::published(self.client, namespace, &id).await?.is_some(),
-            Some(Err(_)) => false,
-        })
     }
 }

@@ -9,14 +9,15 @@ use crate::cli::cluster::installed::sealed_secrets;
 use crate::cli::cluster::objects::Explain;
 use crate::instance::Instance;
 
-/// The controller goes by home's ConfigMap, which `uninstall` deletes, as does deleting home.
+/// The controller would refuse too, but only its log would say so. If home still has its record,
+/// this is an instance in trouble, which must stay possible to upgrade.
 pub async fn ensure_it_hides_no_loss(client: &Client, instance: &Instance) -> Result<()> {
     let Instance { home, keyring, .. } = instance;
     if instance.access == KeyringAccess::Read || lists_keys(client, instance, home).await? {
         return Ok(());
     }
     let secrets = Api::<Secret>::namespaced(client.clone(), keyring.namespace.as_str());
-    let found = secrets.get_metadata_opt(&keyring.name).await;
+    let found = secrets.get_metadata_opt(keyring.name.as_str()).await;
     if found.explain(format_args!("read the keyring {keyring}"))?.is_some() {
         return Ok(());
     }
@@ -34,7 +35,7 @@ pub async fn ensure_it_hides_no_loss(client: &Client, instance: &Instance) -> Re
 
 async fn lists_keys(client: &Client, instance: &Instance, namespace: &Namespace) -> Result<bool> {
     let published = claims::published(client, namespace, &instance.id).await?;
-    Ok(published.is_some_and(|published| published.listed_keys().next().is_some()))
+    Ok(published.is_some_and(|published| published.keys.listed_keys().next().is_some()))
 }
 
 async fn trace_of_keys(

@@ -5,45 +5,27 @@ mod fresh_start;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
-use kube::ResourceExt;
+use kube::{Client, ResourceExt};
 use serde_json::Value;
 
 use crate::api::{ControllerId, KeyringAccess, KeyringRef, Namespace};
 use crate::cli::cluster::block_on;
 use crate::cli::cluster::claims;
 use crate::cli::cluster::installed::{Installed, InstanceFlags, parse_namespace};
-use crate::cli::cluster::objects::{FIELD_MANAGER, Object, apply_all, delete_all};
+use crate::cli::cluster::objects::{
+    FIELD_MANAGER, Object, apply_all, delete_all, is_absent, is_forbidden,
+};
 use crate::cli::cluster::preflight::Preflight;
 use crate::cli::terminal::say;
 use crate::cli::terminal::{Misuse, note};
 use crate::instance::{
-    Instance, KeyringAddress, Place, Workload, cluster_manifests, flag_value, parse_namespace_list,
+    Flags, Instance, KeyringAddress, Place, RESERVED_FLAGS, Workload, cluster_manifests, each_flag,
+    flag_name, parse_namespace_list,
 };
 use crate::manifest::{Format, Writer};
 
 /// A Service's name has at most 63 characters, and starts with `tenantseal-`.
 const MAX_ID_LENGTH: usize = 52;
-
-/// Without it even one replica has a second writer beside it, during each rollout.
-const ELECTION_FLAG: &str = "--leader-elect";
-
-/// Controller flags on which the Roles, the Service, the probes or the rollout depend.
-const RESERVED_FLAGS: [&str; 14] = [
-    ELECTION_FLAG,
-    "--namespace",
-    "--kubeconfig",
-    "--controller-id",
-    "--watch-namespaces",
-    "--watch-namespaces-from",
-    "--additional-namespaces",
-    "--all-namespaces",
-    "--keyring",
-    "--keyring-access",
-    "--claim-unlabelled",
-    "--import-keys",
-    "--listen-addr",
-    "--listen-metrics-addr",
-];
 
 /// Install or upgrade a controller, with only the `admin` role in your own namespaces
 ///
@@ -150,13 +132,23 @@ impl Install {
         }
         let id = site.id.clone().or_else(|| Some(before.as_ref()?.instance.id.clone()));
         let id = id.unwrap_or_else(|| home.clone().into());
-        let (instance, workload) = self.settings.resolve(&id, home, before.as_ref())?;
+        let (mut instance, workload) = self.settings.resolve(&id, home, before.as_ref())?;
 
         let mut manifests = instance.manifests(&workload);
         let mut obsolete = Vec::new();
         if let Some(before) = &before {
             self.settings.make_up_for_unknowns(before, &instance)?;
             before.guard_list(&mut manifests);
+            // They stay on the list, since they may only be closed to this caller.
+            for namespace in unreachable(client, &before.instance).await? {
+                note(format_args!(
+                    "warning: {namespace} is gone or closed to you, so its Role stays as it is. If it is gone, run \
+                     `tenantseal namespaces remove {namespace} -n {home}`: whoever takes the name would get its values."
+                ));
+                manifests
+                    .retain(|manifest| manifest["metadata"]["namespace"] != namespace.as_str());
+                instance.watched.remove(&namespace);
+            }
             let old = &before.instance.keyring;
             if old.namespace != instance.keyring.namespace {
                 obsolete.extend(instance.grant(Place::Keyring, &old.namespace));
@@ -219,6 +211,11 @@ impl Settings {
         if let Some(before) = before.filter(|_| args.is_empty()) {
             args = unreserved(before.args());
         }
+        for unread in Flags::read_leniently(&args, &Default::default()).1 {
+            note(format_args!(
+                "warning: a controller of this release would refuse {unread}, and not start"
+            ));
+        }
         let workload = Workload {
             image: self.image.clone().unwrap_or_default(),
             replicas: self.replicas.or(replicas).unwrap_or(1),
@@ -262,7 +259,7 @@ impl Settings {
             "--watch-namespaces names no namespace".to_owned()
         } else if let Some(flag) = reserved_flag(&self.controller_flags) {
             let why = match flag {
-                ELECTION_FLAG => "pods overlap in a rollout, and only one may write",
+                "--leader-elect" => "pods overlap in a rollout, and only one may write",
                 _ => "the Roles and the Service would not match it",
             };
             format!("{flag} cannot follow `--`: {why}")
@@ -273,14 +270,37 @@ impl Settings {
     }
 }
 
-fn reserved_flag(args: &[String]) -> Option<&'static str> {
-    RESERVED_FLAGS.into_iter().find(|flag| flag_value(args, flag).is_some())
+fn reserved_flag(args: &[String]) -> Option<&str> {
+    each_flag(args).map(flag_name).find(|name| RESERVED_FLAGS.contains(name))
 }
 
 /// The arguments that `install` does not write itself, each with its value.
 fn unreserved(args: &[String]) -> Vec<String> {
-    let flags = args.chunk_by(|_, next| !next.starts_with('-'));
-    flags.filter(|flag| reserved_flag(flag).is_none()).flatten().cloned().collect()
+    each_flag(args).filter(|flag| reserved_flag(flag).is_none()).flatten().cloned().collect()
+}
+
+/// Listed namespaces that are deleted, or closed to the caller. They must block no upgrade.
+async fn unreachable(client: &Client, before: &Instance) -> Result<BTreeSet<Namespace>> {
+    let is_essential = |namespace| [&before.home, &before.keyring.namespace].contains(&namespace);
+    let mut unreachable = BTreeSet::new();
+    for namespace in before.watched.iter().filter(|namespace| !is_essential(namespace)) {
+        let [role, _] = before.grant(Place::Watched, namespace);
+        let role = Object::new(client, &role);
+        let answer = match role.live().await {
+            Ok(None) => role
+                .rehearse()
+                .await
+                .or_else(|error| if is_absent(&error) { Err(error) } else { Ok(()) }),
+            other => other.map(drop),
+        };
+        match answer {
+            Err(error) if is_forbidden(&error) || is_absent(&error) => {
+                unreachable.extend([namespace.clone()])
+            }
+            other => other?,
+        }
+    }
+    Ok(unreachable)
 }
 
 fn print(manifests: &[Value]) -> Result<()> {

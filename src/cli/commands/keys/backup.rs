@@ -123,16 +123,7 @@ async fn check(store: &Store, backup: &Keyring) -> Result<()> {
 async fn import(store: &Store, backup: &Keyring) -> Result<()> {
     let (keyring, before) = store
         .update(|stored, keyring, now| {
-            for key in backup.keys() {
-                keyring.insert(key.clone());
-            }
-            // A backup's tombstone keeps a key out, but only `keys retire` erases a live one.
-            for (retired, at) in backup.retired() {
-                if keyring.get(retired).is_none() {
-                    keyring.retire(*retired, *at);
-                }
-            }
-            keyring.advance(now);
+            keyring.import(backup, now);
             Ok(stored.keyring.clone())
         })
         .await?;

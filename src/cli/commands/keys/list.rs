@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::store::KeyringFlags;
-use crate::cli::cluster::key_usage::reported_keys;
+use crate::cli::cluster::key_usage::{dependants, reported_keys};
 use crate::cli::terminal::note;
 use crate::cli::terminal::{OutputFlag, table};
 use crate::crypto::Fingerprint;
@@ -37,8 +37,8 @@ impl List {
     pub async fn run(self) -> Result<()> {
         let store = self.keyring.open().await?;
         let keyring = store.read_existing().await?.keyring;
-        let dependants = store.dependants().await?;
-        let used = dependants.objects.iter().map(reported_keys).collect_vec();
+        let dependants = dependants(&store.client, &store.users().await?).await?;
+        let used = dependants.found.iter().map(reported_keys).collect_vec();
         let row = |fingerprint: Fingerprint, state, key: Option<&Key>| Row {
             fingerprint: fingerprint.to_string(),
             state,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use super::store::{KeyringFlags, Store};
 use crate::cli::cluster::installed::Installed;
@@ -10,7 +10,7 @@ use crate::cli::terminal::note;
 use crate::cli::terminal::say;
 use crate::crypto::KeySize;
 use crate::duration;
-use crate::instance::flag_value;
+use crate::instance::Settings;
 use crate::keyring::{Key, KeySettings};
 
 /// Make a new sealing key and print its fingerprint; older keys go on opening
@@ -36,7 +36,7 @@ pub struct NewKeyFlags {
 impl Renew {
     pub async fn run(self) -> Result<()> {
         let store = self.keyring.open().await?;
-        let configured = controller_flag(&store, "--key-activation-delay", duration::parse)?;
+        let configured = controllers(&store).map(|settings| settings.flags.key_activation_delay);
         let delay = self.key_activation_delay.or(configured).unwrap_or_default();
         let key = self.key.generate(&store)?;
         let (keyring, ()) = store
@@ -64,26 +64,11 @@ impl Renew {
 impl NewKeyFlags {
     /// A key like those that the instance's controller makes.
     pub fn generate(&self, store: &Store) -> Result<Key> {
-        let default = KeySettings::default();
-        let size = self.key_size.or(controller_flag(store, "--key-size", str::parse)?);
-        let validity = controller_flag(store, "--key-ttl", duration::parse)?;
-        Ok(Key::generate(&KeySettings {
-            size: size.unwrap_or(default.size),
-            validity: validity.unwrap_or(default.validity),
-            common_name: controller_flag(store, "--my-cn", str::parse)?
-                .unwrap_or(default.common_name),
-        })?)
+        let usual = controllers(store).map(Settings::key_settings).unwrap_or_default();
+        Ok(Key::generate(&KeySettings { size: self.key_size.unwrap_or(usual.size), ..usual })?)
     }
 }
 
-fn controller_flag<T, E: std::fmt::Display>(
-    store: &Store,
-    flag: &str,
-    parse: fn(&str) -> Result<T, E>,
-) -> Result<Option<T>> {
-    let args = store.installed.as_ref().map(Installed::args).unwrap_or_default();
-    flag_value(args, flag)
-        .map(parse)
-        .transpose()
-        .map_err(|cause| anyhow!("the Deployment's {flag}: {cause}"))
+fn controllers(store: &Store) -> Option<&Settings> {
+    store.installed.as_ref().and_then(Installed::settings)
 }

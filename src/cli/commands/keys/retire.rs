@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use futures::future::join_all;
 use itertools::Itertools;
 
 use super::renew::NewKeyFlags;
 use super::store::{KeyringFlags, Store};
-use crate::cli::cluster::key_usage::depends_on;
+use crate::cli::cluster::installed::Installed;
+use crate::cli::cluster::key_usage::{Partial, dependants};
+use crate::cli::cluster::records::record_retirement;
 use crate::cli::terminal::say;
-use crate::cli::terminal::{Misuse, note};
+use crate::cli::terminal::{Misuse, describe, note, warn};
 use crate::crypto::Fingerprint;
 use crate::keyring::{Key, Keyring};
+use crate::sealing::depends_on;
 
 /// So that a slip of the keyboard picks no key.
 const SHORTEST_PREFIX: usize = 8;
@@ -41,28 +45,53 @@ impl Retire {
         let present = keyring.keys().into_iter().map(Key::fingerprint);
         let known = present.chain(keyring.retired().keys().copied()).chain(store.lost(&keyring));
         let doomed = choose(&self.fingerprint, known)?;
-        if keyring.retired().contains_key(&doomed) {
-            return say(format_args!("{doomed} was already retired"));
+        let outcome = if keyring.retired().contains_key(&doomed) {
+            "was already retired"
+        } else {
+            self.erase(&store, &keyring, doomed).await?;
+            "retired"
+        };
+        match store.users().await {
+            Ok(users) => {
+                join_all(
+                    users.found.iter().map(|user| record_retirement(&store.client, user, doomed)),
+                )
+                .await;
+            }
+            Err(error) => {
+                warn(format_args!("the retired key may still be offered: {}", describe(&error)))
+            }
         }
+        say(format_args!("{doomed} {outcome}"))
+    }
+
+    async fn erase(&self, store: &Store, keyring: &Keyring, doomed: Fingerprint) -> Result<()> {
+        let seals = |keyring: &Keyring| {
+            keyring.sealing_key().is_some_and(|key| key.fingerprint() == doomed)
+        };
+        // Made first, so that the seconds which that takes do not lie between the check and the write.
+        let spare = seals(keyring).then(|| self.successor.generate(store)).transpose()?;
         if !self.force {
-            ensure_unused(&store, &keyring, doomed).await?;
+            ensure_unused(store, &store.users().await?, keyring, doomed).await?;
         }
         let (_, successor) = store
             .update(|_, keyring, now| {
-                let mut successor = None;
-                if keyring.sealing_key().is_some_and(|key| key.fingerprint() == doomed) {
-                    let key = self.successor.generate(&store)?;
-                    successor = Some(key.fingerprint());
-                    keyring.renew(key, now, Duration::ZERO);
-                }
+                let successor = spare.as_ref().filter(|_| seals(keyring));
+                ensure!(
+                    successor.is_some() || !seals(keyring),
+                    "{doomed} has just begun to seal; try again"
+                );
+                successor
+                    .into_iter()
+                    .for_each(|key| keyring.renew(key.clone(), now, Duration::ZERO));
                 keyring.retire(doomed, now);
-                Ok(successor)
+                Ok(successor.map(Key::fingerprint))
             })
             .await?;
         if let Some(successor) = successor {
             note(format_args!("{successor} seals from now on. Your backup does not have it yet."));
         }
-        say(format_args!("{doomed} retired"))
+        Ok(())
     }
 }
 
@@ -79,11 +108,16 @@ fn choose(typed: &str, known: impl Iterator<Item = Fingerprint>) -> Result<Finge
     }
 }
 
-async fn ensure_unused(store: &Store, keyring: &Keyring, doomed: Fingerprint) -> Result<()> {
-    let dependants = store.dependants().await?;
+async fn ensure_unused(
+    store: &Store,
+    users: &Partial<Installed>,
+    keyring: &Keyring,
+    doomed: Fingerprint,
+) -> Result<()> {
+    let dependants = dependants(&store.client, users).await?;
     let keys = keyring.keys().into_iter().map(|key| key.private_key().clone()).collect_vec();
     let mut obstacles = dependants.blind_spots;
-    for sealed in &dependants.objects {
+    for sealed in &dependants.found {
         let verdict = match depends_on(sealed, doomed, &keys) {
             Some(false) => continue,
             Some(true) => "uses it",

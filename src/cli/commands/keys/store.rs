@@ -7,12 +7,13 @@ use kube::{Api, Client};
 
 use crate::api::{KeyringRef, Secret};
 use crate::cli::cluster::installed::{Installed, InstanceFlags};
-use crate::cli::cluster::key_usage::Dependants;
+use crate::cli::cluster::key_usage::{self, Partial};
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::objects::{Explain, FIELD_MANAGER, is_lost_race};
+use crate::cli::cluster::records;
 use crate::cli::terminal::note;
 use crate::crypto::Fingerprint;
-use crate::instance::KeyringAddress;
+use crate::instance::{KeyHistory, KeyringAddress};
 use crate::keyring::{Keyring, StoredKeyring};
 
 const ATTEMPTS: usize = 10;
@@ -28,10 +29,11 @@ pub struct KeyringFlags {
 }
 
 pub struct Store {
-    client: Client,
+    pub client: Client,
     pub address: KeyringAddress,
     /// The instance through which it was found.
     pub installed: Option<Installed>,
+    history: Option<KeyHistory>,
 }
 
 impl KeyringFlags {
@@ -48,7 +50,11 @@ impl KeyringFlags {
             (None, Some(keyring)) => KeyringAddress::resolve(&keyring, &site.namespace),
             (None, None) => bail!("{}, or pass --controller-id or --keyring", site.nothing_here()),
         };
-        Ok(Store { client: site.client, address, installed })
+        let history = match &installed {
+            Some(installed) => Some(records::history(&site.client, installed).await?),
+            None => None,
+        };
+        Ok(Store { client: site.client, address, installed, history })
     }
 }
 
@@ -90,7 +96,7 @@ impl Store {
             let action = format!("write the keyring {}", self.address);
             let secret = stored.with(&keyring).with_context(|| format!("cannot {action}"))?;
             let written = match stored.exists() {
-                true => api.replace(&self.address.name, &params, &secret).await,
+                true => api.replace(self.address.name.as_str(), &params, &secret).await,
                 false => api.create(&params, &secret).await,
             };
             match written.explain(action) {
@@ -101,12 +107,12 @@ impl Store {
         bail!("others keep changing the keyring {}; try again", self.address)
     }
 
-    pub async fn dependants(&self) -> Result<Dependants> {
-        Dependants::find(&self.client, &self.address, self.installed.as_ref()).await
+    pub async fn users(&self) -> Result<Partial<Installed>> {
+        key_usage::users(&self.client, &self.address, self.installed.as_ref()).await
     }
 
     pub fn lost(&self, keyring: &Keyring) -> Vec<Fingerprint> {
-        self.installed.as_ref().map(|installed| installed.lost_keys(keyring)).unwrap_or_default()
+        self.history.iter().flat_map(|history| history.lost(keyring).into_keys()).collect()
     }
 
     pub fn warn_of_lost(&self, keyring: &Keyring) {

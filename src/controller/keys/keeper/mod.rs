@@ -1,109 +1,234 @@
-//! The keyring as this process knows it, and the one write that brings the Secret in line.
+//! The decisions about the keyring: when to read it, what to write, and what to offer.
 
-mod report;
+mod imported;
+mod messages;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::imports::Imports;
-use super::{KeeperError, KeyView};
-use crate::api::{KeyringAccess, Published, Secret};
-use crate::controller::client::{ApiError, ApiServer, Kind, Query};
-use crate::controller::config::KeyringConfig;
-use crate::controller::{Context, logging, pool};
-use crate::crypto::{Certificate, Fingerprint, PrivateKey};
-use crate::keyring::{FormatError, Key, Keyring, RenewalReason, StoredKeyring};
+pub use imported::{ImportEvent, KeySecret, KeyUse, Source};
+pub use messages::{Action, Depth, Event, Found, Now, Post, ReadFailure, Rules, Survey};
+
+use super::view::KeyView;
+use crate::api::KeyringAccess;
+use crate::controller::runtime::{Backoff, Pace};
+use crate::crypto::PrivateKey;
+use crate::instance::{KeyHistory, KeyRecord, Witnessed};
+use crate::keyring::{Key, Keyring, RenewalReason};
+use imported::Imported;
+
+/// A watch can fail in silence, and keeps running after its rights are taken away.
+const READ_EVERY: Duration = Duration::from_secs(10);
+/// For all we know, a key that we have not seen for this long has been retired.
+const BLIND_AFTER: Duration = Duration::from_secs(25);
+/// Then a namespace that does not answer no longer delays a first keyring.
+const MAX_SEARCHES: usize = 3;
 
 pub struct Keeper {
-    context: Arc<Context>,
-    /// The Secret as it was last seen.
-    stored: Option<Result<StoredKeyring, FormatError>>,
-    must_read_afresh: bool,
-    /// The keys that a restart would find in it.
-    durable: BTreeSet<Fingerprint>,
-    /// The union of every state of the Secret that this process has seen.
+    rules: Rules,
+    post: Post,
+    /// The union of every state of the keyring that this process has seen.
     known: Keyring,
-    /// What home's ConfigMap has listed.
-    published: BTreeSet<Fingerprint>,
-    published_as_retired: BTreeSet<Fingerprint>,
-    /// The key whose certificate it held when it was read.
-    offered: Option<Fingerprint>,
-    record: Record,
+    history: KeyHistory,
+    imported: Imported,
+    has_surveyed: bool,
+    /// How often receipts are still to be searched before a first keyring is made.
+    searches_left: usize,
+
+    /// None until the first read.
+    found: Option<Found>,
+    /// What a restart would find, with every retirement that this process has seen.
+    durable: Keyring,
+    /// Or when the process started.
+    read_at: Instant,
+    /// Something has happened since the last read, so a key that seems lost may not be.
+    is_stale: bool,
+    is_blind: bool,
+    /// Since when the Secret has lacked something that this process knows.
+    incomplete_since: Option<Instant>,
+
     /// A key that is made but not known to be stored. Nothing uses it yet.
     candidate: Option<(Key, RenewalReason)>,
     renewal_requested: bool,
-    alarm: logging::Once,
-}
-
-/// Whether home's ConfigMap has been read.
-#[derive(PartialEq)]
-enum Record {
-    Unread,
-    ReadAsFollower,
-    ReadAsLeader,
+    /// What the last action was to write.
+    sent: Option<Keyring>,
+    reads: Pace,
+    writes: Pace,
+    view: Option<Arc<KeyView>>,
 }
 
 impl Keeper {
-    pub fn new(context: Arc<Context>) -> Self {
+    pub fn new(rules: Rules, now: Now) -> Self {
         Self {
-            context,
-            stored: None,
-            must_read_afresh: true,
-            durable: BTreeSet::new(),
+            post: Post::Follower,
             known: Keyring::default(),
-            published: BTreeSet::new(),
-            published_as_retired: BTreeSet::new(),
-            offered: None,
-            record: Record::Unread,
+            history: KeyHistory::new(&rules.home),
+            imported: Imported::new(rules.imports_keys),
+            has_surveyed: false,
+            searches_left: MAX_SEARCHES,
+            found: None,
+            durable: Keyring::default(),
+            read_at: now.instant,
+            is_stale: true,
+            is_blind: false,
+            incomplete_since: None,
             candidate: None,
             renewal_requested: false,
-            alarm: logging::Once::default(),
+            sent: None,
+            reads: Pace::new(Backoff::QUICK),
+            writes: Pace::new(Backoff::QUICK),
+            view: None,
+            rules,
         }
     }
 
-    fn config(&self) -> &KeyringConfig {
-        &self.context.config.keyring
-    }
-
-    pub fn query(&self) -> Query {
-        Kind::Secrets.within(&self.config().namespace).named(&self.config().name)
-    }
-
-    pub fn distrust_record(&mut self) {
-        self.record = Record::Unread;
-    }
-
-    pub fn request_renewal(&mut self) {
-        self.renewal_requested = self.is_manager() && !self.awaits_lost_keys();
-        if !self.renewal_requested {
-            warn!(
-                "SIGUSR1 is ignored: only the leading manager of a keyring renews; run `tenantseal keys renew`"
-            );
+    pub fn step(&mut self, event: Event, now: Now) -> Action {
+        self.take(event, now);
+        let action = self.decide(now);
+        self.sent = match &action {
+            Action::Write(keyring) | Action::WriteBack(keyring) => Some(keyring.clone()),
+            _ => None,
+        };
+        // A loss that is mended at the first try should raise no alarm.
+        let is_mending = self.sent.is_some() && self.incomplete_since == Some(now.instant);
+        if self.is_blind {
+            self.withdraw();
+        } else if !self.is_stale && !is_mending {
+            self.refresh_view();
         }
+        action
     }
 
-    pub fn absorb(&mut self, secret: Option<Secret>) {
-        let config = self.config();
-        let absent = || Ok(StoredKeyring::absent(config.namespace.as_str(), &config.name));
-        let stored = secret.map_or_else(absent, StoredKeyring::read);
-        match &stored {
-            Ok(stored) => {
-                self.durable = stored.keyring.keys().into_iter().map(Key::fingerprint).collect();
-                self.known.merge(&stored.keyring);
-                if self.known.sealing_key().is_none() {
-                    self.known.advance(Timestamp::now());
+    pub fn view(&self) -> Option<&Arc<KeyView>> {
+        self.view.as_ref()
+    }
+
+    pub fn known(&self) -> &Keyring {
+        &self.known
+    }
+
+    pub fn can_read(&self) -> bool {
+        self.found.is_some() && !self.is_blind
+    }
+
+    /// Whether the Secret was last seen to hold all that this process knows.
+    pub fn is_all_stored(&self) -> bool {
+        !self.is_stale && self.incomplete_since.is_none()
+    }
+
+    /// A key that only this process still has counts too: it goes when the process does.
+    pub fn lost(&self) -> Witnessed {
+        self.view.as_ref().map(|view| view.history.lost(&self.durable)).unwrap_or_default()
+    }
+
+    fn take(&mut self, event: Event, now: Now) {
+        match event {
+            Event::Woke => {}
+            Event::Posted(post) => {
+                self.post = post;
+                if post == Post::Leaving {
+                    self.is_stale = true;
+                    self.reads.reset();
+                    self.writes.reset();
                 }
             }
-            // A newer release wrote it, and kept the keys.
-            Err(FormatError::UnknownVersion) => {}
-            Err(_) => self.durable.clear(),
+            Event::RenewalRequested => {
+                self.renewal_requested = self.is_manager() && !self.awaits_lost_keys();
+                if !self.renewal_requested {
+                    warn!(
+                        "SIGUSR1 is ignored: only the leading manager of a keyring renews; run `tenantseal keys renew`"
+                    );
+                }
+            }
+            Event::KeyringChanged(keyring) => {
+                self.known.merge(&keyring);
+                self.is_stale = true;
+            }
+            // A key is stored before it is published, so only a later read can show it lost.
+            Event::RecordSeen(namespace, record) => {
+                self.is_stale |= !self.history.covers(&namespace, &record);
+                self.history.absorb(&namespace, &record);
+            }
+            Event::Import(event) => self.imported.take(event),
+            Event::Surveyed(depth, Some(Survey { records, is_complete })) => {
+                records.iter().for_each(|(there, record)| self.history.absorb(there, record));
+                (self.has_surveyed, self.is_stale) = (true, true);
+                if depth == Depth::Receipts {
+                    self.searches_left = if is_complete { 0 } else { self.searches_left - 1 };
+                    if self.searches_left > 0 {
+                        self.writes.slow_down(now.instant);
+                    }
+                }
+            }
+            Event::Surveyed(Depth::Records, None) => self.reads.slow_down(now.instant),
+            Event::Read(Ok(found)) => self.take_found(found, now),
+            Event::Read(Err(failure)) => {
+                let has_news = self.view.as_ref().is_some_and(|view| view.history != self.history);
+                self.is_blind |= failure == ReadFailure::Forbidden
+                    || has_news
+                    || now.instant - self.read_at >= BLIND_AFTER;
+                self.is_stale = true;
+                self.reads.slow_down(now.instant);
+            }
+            Event::KeyMade(Some(key)) => {
+                let why = self.renewal_due(&self.wanted(now), now);
+                self.candidate = why.map(|why| (key, why));
+                // That took a while, and another manager may have been quicker.
+                self.is_stale = true;
+            }
+            Event::Written(Some(found)) => {
+                let is_as_sent = matches!(&found, Found::Keyring { keyring, is_untidy: false, .. }
+                    if Some(keyring) == self.sent.as_ref());
+                // Else it may be one round of a fight, with a webhook or with whoever undoes it.
+                if is_as_sent && self.sent.as_ref() != Some(&self.known) {
+                    self.writes.reset();
+                } else {
+                    self.writes.slow_down(now.instant);
+                }
+                let was_incomplete = self.incomplete_since.is_some();
+                self.take_found(found, now);
+                if was_incomplete && self.incomplete_since.is_none() {
+                    warn!("the keyring Secret had lost keys, and they are written back");
+                }
+            }
+            Event::Surveyed(Depth::Receipts, None)
+            | Event::KeyMade(None)
+            | Event::Written(None) => {
+                self.is_stale = true;
+                self.writes.slow_down(now.instant);
+            }
         }
-        (self.stored, self.must_read_afresh) = (Some(stored), false);
+    }
+
+    fn take_found(&mut self, found: Found, now: Now) {
+        match &found {
+            Found::Keyring { keyring, .. } => self.durable = keyring.clone(),
+            Found::Nothing | Found::Foreign => self.durable = Keyring::default(),
+            Found::LaterFormat => {}
+        }
+        self.known.merge(&self.durable);
+        if self.known.sealing_key().is_none() {
+            self.known.advance(now.date);
+        }
+        let lacks_something = matches!(found, Found::Nothing | Found::Keyring { .. })
+            && (self.known.keys().iter().any(|key| self.durable.get(&key.fingerprint()).is_none())
+                || self.known.retired().len() > self.durable.retired().len());
+        self.incomplete_since =
+            self.incomplete_since.or(Some(now.instant)).filter(|_| lacks_something);
+        for (key, at) in self.known.retired() {
+            if !self.durable.retired().contains_key(key) {
+                self.durable.retire(*key, *at);
+            }
+        }
+        self.history.absorb_keyring(&self.known);
+        (self.is_stale, self.is_blind) = (false, matches!(found, Found::LaterFormat));
+        (self.found, self.read_at) = (Some(found), now.instant);
+        self.reads.reset();
         if let Some((key, why)) =
             self.candidate.take_if(|(key, _)| self.known.accounts_for(&key.fingerprint()))
         {
@@ -112,234 +237,120 @@ impl Keeper {
         }
     }
 
-    pub async fn step(&mut self, imports: &mut Imports) -> Result<(), KeeperError> {
-        let result = self.read_and_mend(imports).await;
-        let failed_to_read = matches!(result, Err(KeeperError::Api(ApiError { verb: "list", .. })));
-        if failed_to_read && self.knows_more_than_is_stored() {
-            self.write_back().await?;
+    fn decide(&mut self, now: Now) -> Action {
+        let next_read = self.read_at + READ_EVERY;
+        if !self.has_surveyed && self.post != Post::Leaving {
+            return self
+                .reads
+                .wait(now.instant)
+                .map_or(Action::Survey(Depth::Records), Action::Wait);
         }
-        result
-    }
-
-    async fn read_and_mend(&mut self, imports: &mut Imports) -> Result<(), KeeperError> {
-        if self.record == Record::Unread {
-            self.read_record().await?;
+        if self.is_stale || next_read <= now.instant {
+            return self.reads.wait(now.instant).map_or(Action::Read, Action::Wait);
         }
-        if self.must_read_afresh {
-            self.read_secret().await?;
-        }
-        if !self.is_manager() {
-            return self.rescue().await;
-        }
-        if self.record != Record::ReadAsLeader {
-            return Ok(());
-        }
-        imports.look_up_departures(&self.context).await?;
-        if let (Some(why), None) =
-            (self.renewal_due(&self.wanted(imports), imports), &self.candidate)
-        {
-            info!(why = why.describe(), "making a key");
-            let settings = self.config().settings.clone();
-            self.candidate = Some((pool::blocking(move || Key::generate(&settings)).await?, why));
-            // That took a while, and another manager may have been quicker.
-            self.read_secret().await?;
-        }
-        let mut wanted = self.wanted(imports);
-        match (self.renewal_due(&wanted, imports), &self.candidate) {
-            (Some(_), Some((key, _))) => {
-                wanted.renew(key.clone(), Timestamp::now(), self.config().activation_delay)
+        let duty = match &self.found {
+            Some(Found::Nothing | Found::Keyring { .. }) if self.is_manager() => self.manage(now),
+            _ => self.rescue(now),
+        };
+        match (duty, self.writes.wait(now.instant)) {
+            (None, _) => {
+                self.writes.reset_if_calm(now.instant);
+                Action::Wait(next_read)
             }
-            _ => self.candidate = None,
+            (Some(Action::Wait(time)), _) => {
+                self.writes.reset_if_calm(now.instant);
+                Action::Wait(time.min(next_read))
+            }
+            (Some(_), Some(time)) => Action::Wait(time.min(next_read)),
+            (Some(duty), None) => duty,
         }
-        self.store(&wanted, &self.context.api.clone()).await?;
-        imports.mark_stored(&self.known);
-        Ok(())
     }
 
-    /// The one write of a follower. A leader that started after the Secret lost a key never saw
-    /// that key, so a follower's memory may hold the last copy.
-    async fn rescue(&mut self) -> Result<(), KeeperError> {
-        let election = self.context.config.election;
-        let Some(election) = election.filter(|_| {
-            self.config().access == KeyringAccess::Manage && self.knows_more_than_is_stored()
-        }) else {
-            return Ok(());
-        };
-        // The leader gets a head start.
-        tokio::time::sleep(election.retry_period).await;
-        self.write_back().await
-    }
-
-    /// Puts back what the Secret has lost, and nothing more. It needs no Lease.
-    pub async fn write_back(&mut self) -> Result<(), KeeperError> {
-        if self.config().access == KeyringAccess::Read {
-            return Ok(());
+    fn manage(&mut self, now: Now) -> Option<Action> {
+        if self.known.keys().is_empty() && self.searches_left > 0 && !self.awaits_lost_keys() {
+            return Some(Action::Survey(Depth::Receipts));
         }
-        self.read_secret().await?;
-        if self.knows_more_than_is_stored() {
-            self.store(&self.known.clone(), &self.context.api.unfenced()).await?;
+        let mut wanted = self.wanted(now);
+        match (self.renewal_due(&wanted, now), &self.candidate) {
+            (Some(_), None) => return Some(Action::MakeKey),
+            (Some(_), Some((key, _))) => {
+                wanted.renew(key.clone(), now.date, self.rules.activation_delay)
+            }
+            (None, _) => self.candidate = None,
         }
-        Ok(())
-    }
-
-    fn knows_more_than_is_stored(&self) -> bool {
-        let Some(Ok(StoredKeyring { keyring: stored, .. })) = &self.stored else { return false };
-        self.known.keys().iter().any(|key| stored.get(&key.fingerprint()).is_none())
-            || self.known.retired().keys().any(|retired| !stored.retired().contains_key(retired))
-    }
-
-    /// Reads the ConfigMap and then the keyring: a key is stored before it is published, so in
-    /// this order no key can seem lost that is not.
-    async fn read_record(&mut self) -> Result<(), ApiError> {
-        let Context { config, api, leadership, .. } = &*self.context;
-        let leads = leadership.is_leader();
-        let query = Kind::ConfigMaps.within(&config.home).named(&config.id.object_name());
-        let data = match api.find::<ConfigMap>(&query).await {
-            Err(error) if error.is_forbidden() && config.may_work_without_config_maps() => None,
-            other => other?.and_then(|config_map| config_map.data),
-        };
-        let record = Published::read(&data.unwrap_or_default());
-        let is_ours = record.home.as_ref().is_none_or(|home| *home == config.home);
-        self.read_secret().await?;
-        if is_ours {
-            let parse = |text: &String| text.parse::<Fingerprint>().ok();
-            self.published.extend(record.listed_keys().filter_map(parse));
-            self.published_as_retired.extend(record.retired.iter().filter_map(parse));
-            let certificate = record.certificate.unwrap_or_default();
-            self.offered =
-                Certificate::from_pem(certificate.as_bytes()).ok().map(|it| it.fingerprint());
+        let is_stored = matches!(&self.found, Some(Found::Keyring { keyring, is_untidy: false, .. })
+            if *keyring == wanted);
+        if is_stored {
+            self.imported.forget(&wanted);
+        } else if wanted.sealing_key().is_some() {
+            return Some(Action::Write(wanted));
         }
-        self.record = if leads { Record::ReadAsLeader } else { Record::ReadAsFollower };
-        Ok(())
+        let renewal = wanted.next_renewal(&self.rules.renewal).map(|(at, _)| at);
+        // One that is overdue is blocked, and the next read may free it.
+        let next = renewal
+            .into_iter()
+            .chain(wanted.next_activation())
+            .filter(|at| *at > now.date)
+            .min()?;
+        let delay = Duration::try_from(next.duration_since(now.date)).ok()?;
+        Some(Action::Wait(now.instant + delay.min(READ_EVERY)))
     }
 
-    async fn read_secret(&mut self) -> Result<(), ApiError> {
-        let secret = self.context.api.find(&self.query()).await?;
-        self.absorb(secret);
-        Ok(())
+    /// The one write of a replica that does not lead. A leader that started after the Secret lost
+    /// a key never saw that key, so this process may hold the last copy.
+    fn rescue(&self, now: Now) -> Option<Action> {
+        let since = self.incomplete_since.filter(|_| self.rules.access == KeyringAccess::Manage)?;
+        self.known.sealing_key()?;
+        let turn = since + self.rules.leaders_head_start;
+        let is_due = self.post == Post::Leaving || turn <= now.instant;
+        Some(if is_due { Action::WriteBack(self.known.clone()) } else { Action::Wait(turn) })
     }
 
-    fn wanted(&self, imports: &Imports) -> Keyring {
-        let (mut keyring, now) = (self.known.clone(), Timestamp::now());
+    fn wanted(&self, now: Now) -> Keyring {
+        let mut keyring = self.known.clone();
         if !self.awaits_lost_keys() {
-            imports.apply(&mut keyring, now);
+            self.imported.apply(&mut keyring, now.date);
         }
-        keyring.advance(now);
+        keyring.advance(now.date);
         keyring
     }
 
-    fn renewal_due(&self, keyring: &Keyring, imports: &Imports) -> Option<RenewalReason> {
-        let has_room = matches!(&self.stored, Some(Ok(stored)) if !stored.is_nearly_full());
-        let would_hide_loss = self.awaits_lost_keys() && keyring.keys().is_empty();
-        if !has_room || would_hide_loss || !imports.are_listed() {
+    fn renewal_due(&self, wanted: &Keyring, now: Now) -> Option<RenewalReason> {
+        let is_full = matches!(self.found, Some(Found::Keyring { is_full: true, .. }));
+        if is_full || self.awaits_lost_keys() || !self.imported.are_listed() {
             return None;
         }
-        let due =
-            keyring.next_renewal(&self.config().renewal).filter(|(at, _)| *at <= Timestamp::now());
+        let due = wanted.next_renewal(&self.rules.renewal).filter(|(at, _)| *at <= now.date);
         self.renewal_requested.then_some(RenewalReason::Requested).or(due.map(|(_, why)| why))
     }
 
-    async fn store(&mut self, wanted: &Keyring, api: &ApiServer) -> Result<(), KeeperError> {
-        let (Some(Ok(stored)), Some(_)) = (&self.stored, wanted.sealing_key()) else {
-            return Ok(());
-        };
-        let config = &self.context.config.keyring;
-        let mut secret = stored.with(wanted)?;
-        let metadata = &mut secret.metadata;
-        for (present, asked) in [
-            (&mut metadata.labels, &config.labels),
-            (&mut metadata.annotations, &config.annotations),
-        ] {
-            // Managers with different flags must not take turns overwriting a value.
-            for (name, value) in asked {
-                present
-                    .get_or_insert_default()
-                    .entry(name.clone())
-                    .or_insert_with(|| value.clone());
-            }
-        }
-        if secret == *stored.secret() {
-            return Ok(());
-        }
-        let restored = self
-            .known
-            .keys()
-            .iter()
-            .filter(|key| stored.keyring.get(&key.fingerprint()).is_none())
-            .count();
-        let (secrets, exists) = (Kind::Secrets.within(&config.namespace), stored.exists());
-        // Whatever the reply, what we hold may now be stale.
-        self.must_read_afresh = true;
-        let written = if exists {
-            api.update(&secrets, &config.name, &secret).await?
-        } else {
-            api.create(&secrets, &secret).await?
-        };
-        if restored > 0 {
-            warn!(keys = restored, "the keyring Secret had lost keys, and they are written back");
-        }
-        self.absorb(Some(written));
-        Ok(())
-    }
-
     fn is_manager(&self) -> bool {
-        self.config().access == KeyringAccess::Manage && self.context.leadership.is_leader()
-    }
-
-    /// A key that only this process still has counts too: it goes when the process does.
-    fn lost(&self) -> BTreeSet<Fingerprint> {
-        let remembered = self.known.keys().into_iter().map(Key::fingerprint);
-        remembered
-            .chain(self.published.iter().copied())
-            .filter(|key| !self.durable.contains(key) && !self.known.retired().contains_key(key))
-            .collect()
-    }
-
-    /// No older key stands in for one that is unfit: it may have been replaced because it leaked.
-    fn certificate(&self) -> Option<&Certificate> {
-        let key = self.known.sealing_key()?;
-        let (fingerprint, lost) = (key.fingerprint(), self.lost());
-        let stands_in_for_lost = self.published.contains(&fingerprint)
-            && self.offered.map_or(!lost.is_empty(), |offered| lost.contains(&offered));
-        let is_fit = self.durable.contains(&fingerprint)
-            && !self.published_as_retired.contains(&fingerprint)
-            && !stands_in_for_lost;
-        is_fit.then(|| key.certificate())
+        self.rules.access == KeyringAccess::Manage && self.post == Post::Leader
     }
 
     /// A fresh keyring in place of a lost one would look healthy and open nothing.
     fn awaits_lost_keys(&self) -> bool {
-        self.known.keys().is_empty() && !self.lost().is_empty()
+        self.known.keys().is_empty() && !self.history.lost(&self.durable).is_empty()
     }
 
-    /// None while there is nothing to work with and no loss to show.
-    pub fn view(&self) -> Option<KeyView> {
-        let (opening, lost) = (self.known.opening_keys(), self.lost());
-        (!opening.is_empty() || !lost.is_empty()).then(|| KeyView {
-            live: opening.iter().map(PrivateKey::fingerprint).collect(),
-            opening,
-            certificate: self.certificate().cloned(),
-            lost,
-            retired: self
-                .known
-                .retired()
-                .keys()
-                .chain(&self.published_as_retired)
-                .copied()
-                .collect(),
-            fit_to_publish: self.record == Record::ReadAsLeader,
-        })
+    fn refresh_view(&mut self) {
+        let record = self.history.record(&self.known, &self.durable);
+        self.history.absorb(&self.rules.home, &record);
+        let opening = self.known.opening_keys();
+        self.view = (!opening.is_empty() || !record.lost.is_empty()).then(|| {
+            let live = opening.iter().map(PrivateKey::fingerprint).collect();
+            let history = self.history.clone();
+            Arc::new(KeyView { opening, live, record, history, has_been_read: true })
+        });
     }
 
-    pub fn time_to_next_duty(&self) -> Option<Duration> {
-        /// A duty that is overdue is blocked, or somebody else's.
-        const WHEN_OVERDUE: Duration = Duration::from_secs(1);
-        let renewal = self.known.next_renewal(&self.config().renewal).map(|(at, _)| at);
-        let next = renewal
-            .into_iter()
-            .chain(self.known.next_activation())
-            .min()
-            .filter(|_| self.is_manager())?;
-        Some(next.duration_since(Timestamp::now()).try_into().unwrap_or(WHEN_OVERDUE))
+    /// What was last seen goes on opening values, but nothing more should be sealed with it.
+    fn withdraw(&mut self) {
+        let view = self.view.get_or_insert_with(|| {
+            let (opening, live, record): (_, _, KeyRecord) = Default::default();
+            let history = KeyHistory::new(&self.rules.home);
+            Arc::new(KeyView { opening, live, record, history, has_been_read: false })
+        });
+        Arc::make_mut(view).record = view.record.without_certificate();
     }
 }

@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::Counter;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::{Semaphore, oneshot};
 
-use super::tasks::unless_cancelled;
+use super::runtime::tasks::unless_cancelled;
 use crate::api::{SealedSecret, Secret};
 use crate::crypto::PrivateKey;
 use crate::keyring::TrialOrder;

@@ -1,5 +1,6 @@
 //! Flag values as Go programs spell them.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
@@ -28,17 +29,8 @@ pub fn pairs(text: &str) -> Result<StringMap, String> {
         .collect()
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Namespaces(pub Vec<Namespace>);
-
-pub fn namespaces(text: &str) -> Result<Namespaces, NameError> {
-    split_list(text).map(str::parse).collect::<Result<_, _>>().map(Namespaces)
-}
-
-pub fn object_name(text: &str) -> Result<String, &'static str> {
-    crate::api::is_object_name(text)
-        .then(|| text.to_owned())
-        .ok_or("use lowercase letters, digits, '-' and '.'")
+pub fn parse_namespace_list(text: &str) -> Result<BTreeSet<Namespace>, NameError> {
+    split_list(text).map(str::parse).collect()
 }
 
 /// To Go, 0 is no limit.

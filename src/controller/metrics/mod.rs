@@ -6,6 +6,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use crate::api::Namespace;
+
 pub type Labels<const N: usize> = [(&'static str, String); N];
 type Durations<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
@@ -26,7 +28,9 @@ pub struct Metrics {
     pub keyring: KeyringMetrics,
 }
 
+#[derive(Clone)]
 pub struct KeyringMetrics {
+    pub readable: Gauge,
     pub keys: Gauge,
     pub lost_keys: Gauge,
     pub damaged_items: Gauge,
@@ -103,6 +107,7 @@ impl Metrics {
             claim_held: plain(ours, "claim_held", "1 if this instance holds the claim"),
             leader: plain(ours, "leader", "1 if this replica leads"),
             keyring: KeyringMetrics {
+                readable: plain(ours, "keyring_readable", "1 while the keyring can be read"),
                 keys: plain(ours, "keyring_keys", "Keys that open values"),
                 lost_keys: plain(
                     ours,
@@ -135,10 +140,10 @@ impl Metrics {
         }
     }
 
-    pub fn count_error(&self, stage: ErrorStage, namespace: &str) {
+    pub fn count_error(&self, stage: ErrorStage, namespace: &Namespace) {
         let reason = format!("{stage:?}").to_lowercase();
         self.unseal_errors
-            .get_or_create(&[("reason", reason), ("namespace", namespace.into())])
+            .get_or_create(&[("reason", reason), ("namespace", namespace.to_string())])
             .inc();
     }
 

@@ -1,15 +1,16 @@
-//! The controller's command line. Bitnami's flags keep their names.
+//! The controller's flags, for both programs. Bitnami's flags keep their names.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{Parser, ValueEnum};
 
-use super::flag_values::{self as values, Cutoff, ListenAddress, Namespaces};
-use crate::api::{ControllerId, KeyringAccess, KeyringRef, Namespace, ScopeKind, StringMap};
+use super::flag_values::{self as values, Cutoff, ListenAddress};
+use crate::api::{
+    ControllerId, KeyringAccess, KeyringRef, Namespace, ObjectName, ScopeKind, StringMap,
+};
 use crate::crypto::KeySize;
 use crate::duration;
 use crate::keyring::KeyOrder;
@@ -21,7 +22,7 @@ pub enum LogFormat {
 }
 
 /// Turns SealedSecrets into Secrets in the namespaces that it is given, with only Roles there.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(
     name = "tenantseal-controller",
     version,
@@ -44,14 +45,14 @@ pub struct Flags {
     #[arg(long, value_name = "ID", help_heading = "Instance")]
     pub controller_id: Option<ControllerId>,
     /// Namespaces to serve [default: home, unless --watch-namespaces-from is given]
-    #[arg(long, value_name = "A,B", value_parser = values::namespaces, help_heading = "Instance")]
-    pub watch_namespaces: Option<Namespaces>,
+    #[arg(long, value_name = "A,B", value_parser = values::parse_namespace_list, help_heading = "Instance")]
+    pub watch_namespaces: Option<BTreeSet<Namespace>>,
     /// A ConfigMap in home whose `namespaces` entry adds more, live
-    #[arg(long, value_name = "NAME", value_parser = values::object_name, help_heading = "Instance")]
-    pub watch_namespaces_from: Option<String>,
+    #[arg(long, value_name = "NAME", help_heading = "Instance")]
+    pub watch_namespaces_from: Option<ObjectName>,
     /// Serve home and these; overrides --all-namespaces
-    #[arg(long, value_name = "A,B", value_parser = values::namespaces, help_heading = "Instance")]
-    pub additional_namespaces: Option<Namespaces>,
+    #[arg(long, value_name = "A,B", value_parser = values::parse_namespace_list, help_heading = "Instance")]
+    pub additional_namespaces: Option<BTreeSet<Namespace>>,
     /// Serve the whole cluster, except where another instance holds a claim; needs a ClusterRole
     #[arg(long, help_heading = "Instance")]
     pub all_namespaces: bool,
@@ -93,8 +94,8 @@ pub struct Flags {
     #[arg(long, value_name = "NAME", help_heading = "Keys")]
     pub my_cn: Option<String>,
     /// Name of the unlabelled key Secret that early Bitnami releases made
-    #[arg(long, value_name = "NAME", default_value = "sealed-secrets-key", value_parser = values::object_name, help_heading = "Keys")]
-    pub key_prefix: String,
+    #[arg(long, value_name = "NAME", default_value = "sealed-secrets-key", help_heading = "Keys")]
+    pub key_prefix: ObjectName,
     /// What dates an imported key
     #[arg(long, value_name = "FIELD", default_value = "CertNotBefore", help_heading = "Keys")]
     pub key_order_priority: KeyOrder,
@@ -158,8 +159,8 @@ pub struct Flags {
     /// Requests that may go at once under --kubeclient-qps
     #[arg(long, value_name = "N", default_value = "10", help_heading = "Network")]
     pub kubeclient_burst: u32,
-    /// How long one watch request lasts; a silent one is replaced after this or 90s
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse_positive, help_heading = "Network")]
+    /// How long one watch request lasts; more than 20s counts as 20s, so that a silent one is soon replaced
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = duration::parse_positive, help_heading = "Network")]
     pub watch_timeout: Duration,
 
     /// error, warn, info, debug or trace; trace adds the libraries' logs
@@ -177,38 +178,49 @@ pub struct Flags {
     /// Send info and below to stdout, not stderr
     #[arg(long, help_heading = "Logs")]
     pub log_info_stdout: bool,
+    /// Leave out the metric that has a series for each SealedSecret
+    #[arg(long, help_heading = "Logs")]
+    pub metrics_omit_secret_labels: bool,
 
     #[arg(long, hide = true)]
     pub watch_for_secrets: bool,
     #[arg(long, hide = true)]
     pub max_unseal_retries: Option<i64>,
     #[arg(long, hide = true, alias = "old-gc-behaviour")]
-    old_gc_behavior: bool,
+    pub(super) old_gc_behavior: bool,
+
+    /// Each flag that an argument or a variable gave, by its name.
+    #[arg(skip)]
+    pub(super) given: StringMap,
 }
 
+/// The flags that `install` and the chart set themselves, because the Roles, the Service or the
+/// probes depend on them. Without the election, pods that overlap in a rollout would both write.
+pub const RESERVED_FLAGS: [&str; 14] = [
+    "--leader-elect",
+    "--namespace",
+    "--kubeconfig",
+    "--controller-id",
+    "--watch-namespaces",
+    "--watch-namespaces-from",
+    "--additional-namespaces",
+    "--all-namespaces",
+    "--keyring",
+    "--keyring-access",
+    "--claim-unlabelled",
+    "--import-keys",
+    "--listen-addr",
+    "--listen-metrics-addr",
+];
+
 impl Flags {
-    /// Exits with 2 on misuse.
-    pub fn from_command_line() -> Self {
-        let mut command = Self::definition();
-        let flags =
-            Self::from_arg_matches(&command.get_matches_mut()).unwrap_or_else(|error| error.exit());
-        if let Some(conflict) = flags.conflict() {
-            command.error(ErrorKind::ArgumentConflict, conflict).exit();
-        }
-        flags
-    }
-
-    pub fn definition() -> Command {
-        Self::command().mut_args(in_bitnamis_style)
-    }
-
     /// `--additional-namespaces` overrides `--all-namespaces`.
     pub fn serves_whole_cluster(&self) -> bool {
         self.all_namespaces
-            && self.additional_namespaces.as_ref().is_none_or(|list| list.0.is_empty())
+            && self.additional_namespaces.as_ref().is_none_or(|list| list.is_empty())
     }
 
-    fn conflict(&self) -> Option<&'static str> {
+    pub(super) fn conflict(&self) -> Option<&'static str> {
         let lists_namespaces =
             self.watch_namespaces.is_some() || self.watch_namespaces_from.is_some();
         if self.old_gc_behavior {
@@ -233,23 +245,4 @@ impl Flags {
             None
         }
     }
-}
-
-fn in_bitnamis_style(flag: Arg) -> Arg {
-    let variable = format!("SEALED_SECRETS_{}", flag.get_id().as_str().to_uppercase());
-    // Charts set a variable to nothing for "not set".
-    let is_blank = std::env::var_os(&variable).is_some_and(|value| value.is_empty());
-    let flag = if is_blank { flag } else { flag.env(variable).hide_env(true) };
-    if !matches!(flag.get_action(), ArgAction::SetTrue) {
-        return flag;
-    }
-    let default = flag.get_default_values().first().cloned().unwrap_or("false".into());
-    flag.action(ArgAction::Set)
-        .num_args(0..=1)
-        .require_equals(true)
-        .value_name("BOOL")
-        .value_parser(BoolishValueParser::new())
-        .hide_possible_values(true)
-        .default_value(default)
-        .default_missing_value("true")
 }

@@ -8,7 +8,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 use tracing_subscriber::prelude::*;
 
-use super::flags::{Flags, LogFormat};
+use crate::instance::{Flags, LogFormat};
 
 pub fn start(flags: &Flags) {
     // Libraries repeat, once for each retry, what we report once.

@@ -1,0 +1,99 @@
+//! An instance's records of its keys, in home and in each namespace that it serves.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep};
+
+use super::claims;
+use super::installed::Installed;
+use super::objects::{Explain, FIELD_MANAGER, is_forbidden, is_lost_race};
+use crate::api::Namespace;
+use crate::cli::terminal::{describe, warn};
+use crate::crypto::Fingerprint;
+use crate::instance::{CERTIFICATE_ENTRY, Instance, KeyHistory, Published};
+
+const REQUESTS_AT_ONCE: usize = 16;
+/// A controller that can see the keyring has published a change by then.
+const CONTROLLERS_HEAD_START: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(100);
+const ATTEMPTS: usize = 5;
+
+/// The union of the records that the caller may read. Read it before the keyring: a key is stored
+/// before it is published, so in that order no key can seem lost that is not.
+pub async fn history(client: &Client, installed: &Installed) -> Result<KeyHistory> {
+    let instance = &installed.instance;
+    let mut history = KeyHistory::new(&instance.home);
+    history.absorb(&instance.home, &installed.published.keys);
+    let coverage = installed.coverage();
+    let read = async |namespace| match own_record(client, instance, namespace).await {
+        Err(error) if is_forbidden(&error) => Ok(None),
+        found => found.map(|found| Some((namespace, Published::of(&found?).keys))),
+    };
+    let found: Vec<_> =
+        stream::iter(coverage.listed()).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+    found.iter().flatten().for_each(|(namespace, record)| history.absorb(namespace, record));
+    Ok(history)
+}
+
+/// Sees to it that no record offers a key that was retired, even if no controller is there to.
+pub async fn record_retirement(client: &Client, installed: &Installed, key: Fingerprint) {
+    let (instance, coverage) = (&installed.instance, installed.coverage());
+    let our_turn = Instant::now() + CONTROLLERS_HEAD_START;
+    let namespaces: BTreeSet<_> = coverage.listed().chain([&instance.home]).collect();
+    let in_namespace = async |namespace| {
+        if let Err(error) = record_retirement_in(client, instance, namespace, key, our_turn).await {
+            warn(format_args!("{namespace} may still offer the retired key: {}", describe(&error)));
+        }
+    };
+    stream::iter(namespaces).for_each_concurrent(REQUESTS_AT_ONCE, in_namespace).await;
+}
+
+async fn record_retirement_in(
+    client: &Client,
+    instance: &Instance,
+    namespace: &Namespace,
+    key: Fingerprint,
+    our_turn: Instant,
+) -> Result<()> {
+    let api = Api::<ConfigMap>::namespaced(client.clone(), namespace.as_str());
+    let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+    let (name, mut attempts) = (instance.name(), 0);
+    while let Some(mut map) = own_record(client, instance, namespace).await? {
+        let mut published = Published::of(&map);
+        if published.keys.with_retired(key) == published.keys {
+            break;
+        }
+        if Instant::now() >= our_turn {
+            published.keys = published.keys.with_retired(key);
+            let data = map.data.get_or_insert_default();
+            data.remove(CERTIFICATE_ENTRY);
+            data.extend(published.entries());
+            attempts += 1;
+            match api
+                .replace(&name, &params, &map)
+                .await
+                .explain(format_args!("update ConfigMap {name}"))
+            {
+                Err(error) if is_lost_race(&error) && attempts < ATTEMPTS => {}
+                written => return written.map(drop),
+            }
+        }
+        sleep(POLL).await;
+    }
+    Ok(())
+}
+
+async fn own_record(
+    client: &Client,
+    instance: &Instance,
+    namespace: &Namespace,
+) -> Result<Option<ConfigMap>> {
+    let found = claims::config_map(client, namespace, &instance.name()).await?;
+    Ok(found.filter(|map| Published::of(map).holder.is(&instance.holder())))
+}

@@ -1,0 +1,146 @@
+//! The checks of the SealedSecrets themselves.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{Check, Checkup, Finding};
+use crate::api::{Namespace, Reason, SealedSecret, condition, label};
+use crate::cli::cluster::claims;
+use crate::cli::cluster::installed::sealed_secrets;
+use crate::sealing::current_status;
+
+const OBJECTS: Check = Check("objects");
+const UNSERVED: Check = Check("unserved");
+const MAX_NAMED: usize = 10;
+
+impl Checkup<'_> {
+    /// None stands for the whole cluster.
+    pub(super) async fn examine_objects(&self, scope: Option<&Namespace>) -> Vec<Finding> {
+        let place = scope.map_or("the cluster", Namespace::as_str);
+        OBJECTS.outcome(
+            self.objects(scope, place).await,
+            format_args!("list SealedSecrets in {place}"),
+        )
+    }
+
+    async fn objects(&self, scope: Option<&Namespace>, place: &str) -> Result<Vec<Finding>> {
+        let (installed, all) = (self.installed, sealed_secrets(self.client, scope).await?);
+        let Some(namespace) = scope else {
+            let ours = all.iter().filter(|sealed| installed.serves(sealed));
+            return Ok(self.failures(
+                ours.map(|it| (format!("{}/{}", it.namespace(), it.name()), it)),
+                place,
+            ));
+        };
+        let mut findings = self.unserved(namespace, &all).await?;
+        if installed.instance.watched.contains(namespace) {
+            let holder = claims::unlabelled_holder(self.client, namespace).await?;
+            let holds_unlabelled = holder.map(|holder| holder.is(&installed.instance.holder()));
+            let is_ours = |sealed: &&SealedSecret| match (sealed.controller_id(), holds_unlabelled)
+            {
+                (None, Some(holds)) => holds,
+                _ => installed.serves(sealed),
+            };
+            findings.extend(
+                self.failures(
+                    all.iter().filter(is_ours).map(|it| (it.name().to_owned(), it)),
+                    place,
+                ),
+            );
+        }
+        Ok(findings)
+    }
+
+    fn failures<'s>(
+        &self,
+        objects: impl Iterator<Item = (String, &'s SealedSecret)>,
+        place: &str,
+    ) -> Vec<Finding> {
+        let (mut failing, mut synced) = (BTreeMap::<Option<&str>, Vec<String>>::new(), 0);
+        for (name, sealed) in objects {
+            match current_status(sealed).and_then(|status| status.condition(condition::SYNCED)) {
+                Some(verdict) if verdict.is_true() => synced += 1,
+                verdict => {
+                    failing.entry(verdict.map(|it| it.reason.as_str())).or_default().push(name)
+                }
+            }
+        }
+        if failing.is_empty() {
+            return vec![OBJECTS.ok(format!("in {place}, all are synced: {synced}"))];
+        }
+        let finding = |(reason, names): (Option<&str>, Vec<String>)| match reason {
+            None => OBJECTS.warning(
+                format!("in {place}, no controller has reported on {}", named(&names)),
+                format!("if that lasts, {}", self.look_at_pods()),
+            ),
+            Some(reason) => OBJECTS.problem(
+                format!(
+                    "in {place}, not synced ({}): {}",
+                    if reason.is_empty() { "no reason" } else { reason },
+                    named(&names)
+                ),
+                match Reason::TRANSIENT.iter().any(|transient| transient.to_string() == reason) {
+                    true => "the controller keeps trying; `tenantseal status` shows the cause",
+                    false => "`tenantseal status` shows the cause and the fix",
+                },
+            ),
+        };
+        failing.into_iter().map(finding).collect()
+    }
+
+    async fn unserved(&self, namespace: &Namespace, all: &[SealedSecret]) -> Result<Vec<Finding>> {
+        let id = &self.installed.instance.id;
+        let relabel = format!("label them {}={id}", label::CONTROLLER_ID);
+        let mut by_label = BTreeMap::<Option<String>, Vec<String>>::new();
+        for sealed in all {
+            by_label
+                .entry(sealed.controller_id().map(str::to_owned))
+                .or_default()
+                .push(sealed.name().to_owned());
+        }
+        let mut findings = Vec::new();
+        for (label, names) in by_label {
+            if self.is_served(namespace, label.as_deref()).await? {
+                continue;
+            }
+            let subject = format!("in {namespace}, no instance serves {}", named(&names));
+            findings.push(match label {
+                None => UNSERVED.warning(
+                    format!("{subject} (no label), unless Bitnami's controller does"),
+                    format!("{relabel}, or install with --claim-unlabelled"),
+                ),
+                Some(label) if label == id.as_str() => UNSERVED.problem(
+                    format!("{subject}: the namespace is not watched"),
+                    format!("run {}", self.command(format_args!("namespaces add {namespace}"))),
+                ),
+                Some(label) => UNSERVED.problem(
+                    format!("{subject} (labelled {label:?})"),
+                    format!("{relabel}, or add the namespace to that instance"),
+                ),
+            });
+        }
+        Ok(findings)
+    }
+
+    async fn is_served(&self, namespace: &Namespace, label: Option<&str>) -> Result<bool> {
+        let installed = self.installed;
+        let is_watched =
+            installed.instance.watched.contains(namespace) || installed.watches_all_namespaces();
+        Ok(match label.map(str::parse) {
+            None if installed.instance.claims_unlabelled && is_watched => true,
+            None => claims::unlabelled_holder(self.client, namespace).await?.is_some(),
+            Some(Ok(id)) if installed.instance.id == id => {
+                is_watched || !installed.knows_its_namespaces()
+            }
+            Some(Ok(id)) => claims::published(self.client, namespace, &id).await?.is_some(),
+            Some(Err(_)) => false,
+        })
+    }
+}
+
+fn named(names: &[String]) -> String {
+    let more = names.len().checked_sub(MAX_NAMED).filter(|more| *more > 0);
+    names.iter().take(MAX_NAMED).cloned().chain(more.map(|more| format!("{more} more"))).join(", ")
+}

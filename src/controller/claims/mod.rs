@@ -1,0 +1,169 @@
+//! Claims on a namespace: first come, first served. The claim on the id is also the record in which
+//! the certificate is published. [`claimant`] decides, and this does what it asks.
+
+mod carrier;
+pub mod claimant;
+mod cluster_wide;
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use k8s_openapi::api::core::v1::ConfigMap;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+pub use claimant::ClaimState;
+pub use cluster_wide::keep_everywhere;
+
+use super::client::{ApiError, Watch};
+use super::context::Context;
+use super::keys::{KeyLink, KeyView};
+use super::runtime::{logging, waiting};
+use crate::api::Namespace;
+use crate::instance::{Claim, Coverage, Holder, Published};
+use carrier::Carrier;
+use claimant::{Action, Claimant, Event, Staleness, Wanted};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Contents {
+    Holder,
+    Record,
+}
+
+/// Takes the claim if it is free, and keeps it in repair. Yields each change of state.
+pub fn keep(
+    context: &Arc<Context>,
+    claim: Claim,
+    namespace: &Namespace,
+) -> BoxStream<'static, ClaimState> {
+    let contents = if claim == Claim::Id { Contents::Record } else { Contents::Holder };
+    keep_in::<ConfigMap>(context, claim, namespace.clone(), contents)
+}
+
+fn keep_in<C: Carrier>(
+    context: &Arc<Context>,
+    claim: Claim,
+    namespace: Namespace,
+    contents: Contents,
+) -> BoxStream<'static, ClaimState> {
+    let name = claim.object_name(&context.settings.id);
+    let keeping = Keeping::<C> {
+        changes: context.api.watch(C::COLLECTION.within(&namespace).named(&name)),
+        claimant: Claimant::new(namespace.clone()),
+        keys: context.keys.clone(),
+        served: context.served.subscribe(),
+        context: context.clone(),
+        namespace,
+        name,
+        contents,
+        latest: None,
+        wake_at: None,
+        problem: logging::Once::default(),
+    };
+    // Boxed, because each namespace's stream would otherwise hold room for it several times.
+    stream::unfold(Box::new(keeping), |mut it| async { Some((it.next_state().await, it)) }).boxed()
+}
+
+struct Keeping<C> {
+    context: Arc<Context>,
+    namespace: Namespace,
+    name: String,
+    contents: Contents,
+    claimant: Claimant,
+    changes: Watch<C>,
+    keys: KeyLink,
+    served: watch::Receiver<Option<Coverage>>,
+    latest: Option<C>,
+    wake_at: Option<Instant>,
+    problem: logging::Once,
+}
+
+impl<C: Carrier> Keeping<C> {
+    async fn next_state(&mut self) -> ClaimState {
+        let before = self.claimant.state.clone();
+        while self.claimant.state == before {
+            let event = tokio::select! {
+                change = waiting::next(&mut self.changes) => Event::Seen(change.into_latest().map(|latest| {
+                    self.latest = latest;
+                    self.latest.as_ref().map(|it| it.read(&self.context.settings.id))
+                })),
+                () = waiting::changed(&mut self.keys.views) => Event::Woke,
+                () = waiting::changed(&mut self.served) => Event::Woke,
+                () = waiting::until(self.wake_at) => Event::Woke,
+            };
+            self.wake_at = self.work_off(event).await;
+            self.report_staleness();
+        }
+        self.claimant.state.clone()
+    }
+
+    /// Does what the claimant asks until it wants to wait, and returns until when.
+    async fn work_off(&mut self, mut event: Event) -> Option<Instant> {
+        loop {
+            let view = self.keys.views.borrow_and_update().clone();
+            let wanted = self.wanted(view.as_deref());
+            event = match self.claimant.step(event, wanted, Instant::now()) {
+                Action::Wait(time) => return time,
+                Action::TellKeeper(record) => {
+                    // It fails only once the keeper has ended, and the process with it.
+                    let _ = self.keys.records.send((self.namespace.clone(), record));
+                    Event::Woke
+                }
+                Action::Write(published) => {
+                    let written = Box::pin(self.write(&published)).await;
+                    Event::Written(
+                        written.map(|it| self.latest.insert(it).read(&self.context.settings.id)),
+                    )
+                }
+            };
+        }
+    }
+
+    fn wanted<'a>(&self, view: Option<&'a KeyView>) -> Wanted<'a> {
+        let settings = &self.context.settings;
+        let mut published =
+            Published { holder: Holder::new(&settings.id, &settings.home), ..Published::default() };
+        if self.contents == Contents::Holder {
+            return Wanted { published, history: None };
+        }
+        // With no view, the workers are about to stop. Until then the keys stay as they are.
+        let as_it_is = || self.latest.as_ref().map(|it| it.read(&settings.id).published.keys);
+        published.keys = view.map(|view| view.record.clone()).or_else(as_it_is).unwrap_or_default();
+        published.service = settings.id.object_name().parse().ok();
+        published.keyring = Some(settings.keyring.clone().into());
+        if self.namespace == settings.home {
+            published.version = Some(env!("CARGO_PKG_VERSION").into());
+            published.settings = Some(serde_json::json!(settings.as_arguments()).to_string());
+            published.namespaces = self.served.borrow().clone();
+        } else if view.is_some() {
+            // A developer need not learn the names of the tenant's other namespaces.
+            published.keys.reported_in.clear();
+        }
+        Wanted { published, history: view.map(|view| &view.history) }
+    }
+
+    fn write(&self, published: &Published) -> impl Future<Output = Result<C, ApiError>> + use<C> {
+        let (context, within) = (self.context.clone(), C::COLLECTION.within(&self.namespace));
+        let (name, exists) = (self.name.clone(), self.latest.is_some());
+        let mut object =
+            self.latest.clone().unwrap_or_default().with(published, &context.settings.id);
+        object.metadata_mut().name = Some(name.clone());
+        async move {
+            match exists {
+                true => context.api.update(&within, &name, &object).await,
+                false => context.api.create(&within, &object).await,
+            }
+        }
+    }
+
+    fn report_staleness(&mut self) {
+        let cause = self.claimant.staleness.as_ref().map(|staleness| match staleness {
+            Staleness::Immutable => {
+                format!("ConfigMap {}/{} is immutable; delete it", self.namespace, self.name)
+            }
+            Staleness::Refused(error) => error.to_string(),
+        });
+        self.problem.report(cause.map(|cause| format!("what is published is stale: {cause}")));
+    }
+}

@@ -1,0 +1,38 @@
+//! The keys as the rest of the process sees them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+
+use crate::api::Namespace;
+use crate::crypto::{Fingerprint, PrivateKey};
+use crate::instance::{KeyHistory, KeyRecord};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyView {
+    /// Newest first. Each has been stored in the keyring's Secret.
+    pub opening: Vec<PrivateKey>,
+    pub live: BTreeSet<Fingerprint>,
+    /// What to publish in home. It has no certificate while nothing can be sealed safely.
+    pub record: KeyRecord,
+    /// All that `record` takes into account.
+    pub history: KeyHistory,
+    /// False if the keyring could never be read, so that a missing key says nothing.
+    pub has_been_read: bool,
+}
+
+/// How the other parts reach the keeper.
+#[derive(Clone)]
+pub struct KeyLink {
+    /// None while there is no key, and no trouble to show either.
+    pub views: watch::Receiver<Option<Arc<KeyView>>>,
+    /// For a record that says more than the view's history does.
+    pub records: mpsc::UnboundedSender<(Namespace, KeyRecord)>,
+}
+
+impl KeyLink {
+    pub fn view(&self) -> Option<Arc<KeyView>> {
+        self.views.borrow().clone()
+    }
+}

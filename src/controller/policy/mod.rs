@@ -1,0 +1,95 @@
+//! What this instance refuses to do, whatever a SealedSecret asks.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::api::{
+    KeyringRef, Namespace, ObjectName, ScopeError, ScopeKind, SealedSecret, Secret, label,
+};
+use crate::instance::Settings;
+use crate::keyring;
+use crate::sealing::PolicyInputs;
+
+#[derive(Debug)]
+pub struct Policy {
+    /// None allows all.
+    allowed_scopes: Option<BTreeSet<ScopeKind>>,
+    templates: bool,
+    /// Whether the deprecated `spec.data` is accepted.
+    whole_secrets: bool,
+    /// Home and the keyring's namespace, where a Secret could become a key.
+    key_namespaces: [Namespace; 2],
+    key_names: BTreeSet<ObjectName>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    NoScope(#[from] ScopeError),
+    #[error(
+        "scope {scope} is not allowed by this controller: seal it again with one of: {allowed}"
+    )]
+    Scope { scope: ScopeKind, allowed: String },
+    #[error(
+        "this controller runs with --disable-templates: remove spec.template.data and seal the finished values"
+    )]
+    Templates,
+    #[error("this controller does not accept the deprecated spec.data: seal the Secret again")]
+    WholeSecret,
+    #[error(
+        "the Secret would be, or would change, one of the controller's keys: use `tenantseal keys import`, or another name"
+    )]
+    Key,
+}
+
+impl Policy {
+    pub fn of(Settings { home, keyring, flags, .. }: &Settings) -> Self {
+        Self {
+            allowed_scopes: flags.allowed_scopes.clone().map(BTreeSet::from_iter),
+            templates: !flags.disable_templates,
+            whole_secrets: flags.accept_deprecated_v1_data,
+            key_namespaces: [home.clone(), keyring.namespace.clone()],
+            key_names: [keyring.name.clone(), flags.key_prefix.clone()].into(),
+        }
+    }
+
+    /// Needs no key.
+    pub fn admit(&self, sealed: &SealedSecret) -> Result<(), Refusal> {
+        let scope = sealed.scope()?.kind();
+        if let Some(allowed) =
+            self.allowed_scopes.as_ref().filter(|allowed| !allowed.contains(&scope))
+        {
+            return Err(Refusal::Scope { scope, allowed: allowed.iter().join(", ") });
+        }
+        if !self.templates && !sealed.spec.template.data.is_empty() {
+            return Err(Refusal::Templates);
+        }
+        if !self.whole_secrets && sealed.spec.whole_secret().is_some() {
+            return Err(Refusal::WholeSecret);
+        }
+        Ok(())
+    }
+
+    /// Anybody can seal, so a SealedSecret that could write a key would let anybody plant one.
+    /// It is asked of the Secret that would result and of the one that would be changed.
+    pub fn guard_keys(&self, secret: &Secret) -> Result<(), Refusal> {
+        let is_key = secret.labels().contains_key(label::KEY)
+            || self.key_names.iter().any(|name| name.as_str() == secret.name())
+            || secret.name().starts_with(KeyringRef::DEFAULT_PREFIX)
+            || keyring::is_keyring(secret);
+        if is_key && self.key_namespaces.iter().any(|it| it.as_str() == secret.namespace()) {
+            Err(Refusal::Key)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The part of the policy that bears on one namespace, for a receipt.
+    pub fn in_namespace(&self, namespace: &Namespace) -> PolicyInputs<'_> {
+        let scopes = self.allowed_scopes.as_ref().map(|allowed| allowed.iter().join(","));
+        let names = || self.key_names.iter().map(ObjectName::as_str).collect();
+        let guarded = self.key_namespaces.contains(namespace).then(names);
+        PolicyInputs(scopes, self.templates, self.whole_secrets, guarded)
+    }
+}

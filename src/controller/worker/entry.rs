@@ -1,0 +1,131 @@
+//! What a worker knows of one object, and the decision whether it needs any work.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::watched::{Selection, Watched};
+use crate::api::{Reason, Stamp};
+use crate::controller::reconcile::{Effect, Memo, Seen, StatusWrite, Work};
+use crate::controller::runtime::{Backoff, Pace};
+use crate::crypto::Fingerprint;
+
+/// A status may say "synced" for this long while a repair waits. Before a longer wait it is checked.
+const LONGEST_UNCHECKED_WAIT: Duration = Duration::from_millis(500);
+/// A check costs a read and a decryption, and somebody may change the Secret without pause.
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+/// No watch shows that a webhook has gone, so only a retry can; but it will not go in a hurry.
+const FIRST_RETRY_WHEN_ALTERED: Duration = Duration::from_secs(5);
+/// How long the owner of a patched Secret has to make it again, which fails if we are quicker.
+const OWNERS_HEAD_START: Duration = Duration::from_secs(5);
+
+pub struct Entry {
+    pub object: Watched,
+    pub selection: Selection,
+    /// The digest of all that decides the Secret.
+    pub inputs: String,
+    pub stamp: Stamp,
+    pub memo: Option<Memo>,
+    /// The `app.kubernetes.io/instance` label under which its gauge is shown.
+    pub shown_as: Option<Box<str>>,
+    /// These slow down retries, and fights with whoever else writes the Secret or the status.
+    attempts: Pace,
+    reports: Pace,
+    checked_at: Option<Instant>,
+}
+
+pub struct Circumstances<'a> {
+    pub secret: &'a Seen,
+    pub live_keys: &'a BTreeSet<Fingerprint>,
+    /// When a Secret that we only patched was deleted.
+    pub vacated_at: Option<Instant>,
+    pub writes_status: bool,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub work: Option<Work>,
+    /// When to ask again.
+    pub wake_at: Option<Instant>,
+    /// None if that is not known.
+    pub is_synced: Option<bool>,
+}
+
+impl Entry {
+    pub fn new(object: Watched, selection: Selection, inputs: String, stamp: Stamp) -> Self {
+        let [attempts, reports] = [Backoff::PER_OBJECT; 2].map(Pace::new);
+        let (memo, shown_as, checked_at) = (None, None, None);
+        Self { object, selection, inputs, stamp, memo, shown_as, attempts, reports, checked_at }
+    }
+
+    /// Finding out costs no request and no decryption.
+    pub fn examine(&mut self, around: &Circumstances, now: Instant) -> Verdict {
+        let holds = |memo: &Memo| memo.holds(around.secret, around.live_keys);
+        let owners_turn =
+            around.vacated_at.map(|at| at + OWNERS_HEAD_START).filter(|end| *end > now);
+        if !self.memo.as_ref().is_some_and(holds) {
+            let receipt = Memo::from_receipt(&self.object.sealed, &self.inputs).filter(holds);
+            self.memo =
+                receipt.or(owners_turn.map(|_| Memo::awaiting_owner())).or(self.memo.take());
+        }
+        let known = self.memo.as_ref().filter(|memo| holds(memo));
+        let mut verdict =
+            Verdict { is_synced: known.map(|memo| memo.outcome.is_synced()), ..Verdict::default() };
+        let mut start_or_wait = |work, wait: Option<Instant>| match wait {
+            Some(time) => {
+                verdict.wake_at = Some(verdict.wake_at.map_or(time, |other| other.min(time)))
+            }
+            None => verdict.work = verdict.work.or(Some(work)),
+        };
+        if known.is_none_or(|memo| memo.outcome.is_retried()) {
+            let wait = self.attempts.wait(now).max(owners_turn);
+            start_or_wait(Work::Unseal, wait);
+            let seems_synced =
+                known.is_none() && self.memo.as_ref().is_some_and(|it| it.outcome.is_synced());
+            if seems_synced && wait.is_some_and(|time| time > now + LONGEST_UNCHECKED_WAIT) {
+                let next_check = self.checked_at.map(|at| at + BETWEEN_CHECKS);
+                start_or_wait(Work::Check, next_check.filter(|time| *time > now));
+            }
+        }
+        if around.writes_status
+            && known.is_some_and(|it| !it.outcome.is_shown_by(&self.object.sealed, &self.stamp))
+        {
+            start_or_wait(Work::Report, self.reports.wait(now));
+        }
+        // A retry that was long in the queue is no sign of calm.
+        if verdict.work.is_some() && self.memo.as_ref().is_some_and(|it| !it.outcome.is_retried()) {
+            self.attempts.reset_if_calm(now);
+            self.reports.reset_if_calm(now);
+        }
+        verdict
+    }
+
+    pub fn finish(
+        &mut self,
+        work: Work,
+        memo: Memo,
+        effect: Effect,
+        status: &StatusWrite,
+        now: Instant,
+    ) {
+        let before = self.memo.as_ref().map(|memo| memo.outcome.reason());
+        let wrote = effect == Effect::WroteSecret || matches!(status, StatusWrite::Written(_));
+        match work {
+            Work::Unseal if memo.outcome.reason() == Reason::SecretAltered => {
+                self.attempts.slow_down_to(FIRST_RETRY_WHEN_ALTERED, now)
+            }
+            Work::Unseal if memo.outcome.is_retried() => self.attempts.slow_down(now),
+            // An outage is over, and the next drift should not pay for it.
+            Work::Unseal if before == Some(Reason::ApiError) => self.attempts.reset(),
+            Work::Unseal if wrote && before.is_some() => self.attempts.slow_down(now),
+            Work::Unseal => {}
+            Work::Check => self.checked_at = Some(now),
+            Work::Report => self.reports.slow_down(now),
+        }
+        if work != Work::Report && matches!(status, StatusWrite::Failed) {
+            self.reports.slow_down(now);
+        }
+        self.memo = Some(memo);
+    }
+}

@@ -1,0 +1,251 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::{Receipt, annotation};
+use crate::controller::client::{ApiError, Cause, Kind};
+use crate::controller::reconcile::{Effect, Evidence, Failure, Memo, Outcome};
+use crate::instance::{Flags, Settings};
+use crate::keyring::examples::id;
+
+const LABELLED: Selection = Selection::Labelled;
+
+fn dev() -> Namespace {
+    "dev".parse().unwrap()
+}
+
+fn watched(object: &Value) -> Watched {
+    serde_json::from_str(&object.to_string()).unwrap()
+}
+
+fn db(version: u32, ciphertext: &str) -> Watched {
+    let metadata = json!({"namespace": "dev", "name": "db", "uid": "1", "generation": 1, "resourceVersion": version.to_string()});
+    watched(&json!({"metadata": metadata, "spec": {"encryptedData": {"a": ciphertext}}}))
+}
+
+fn secret_with(version: u32, annotations: Value) -> SecretStub {
+    let metadata = json!({"namespace": "dev", "name": "db", "uid": "s", "resourceVersion": version.to_string(), "annotations": annotations});
+    serde_json::from_value(json!({"metadata": metadata})).unwrap()
+}
+
+fn secret(version: u32) -> SecretStub {
+    secret_with(version, json!({}))
+}
+
+struct Run {
+    objects: Objects,
+    live_keys: BTreeSet<Fingerprint>,
+    gauge: Option<bool>,
+    now: Instant,
+}
+
+impl Run {
+    fn new() -> Self {
+        let settings = Settings::new(Flags::read(["--namespace=home"], |_| None).unwrap(), &dev());
+        let policy = Arc::new(Policy::of(&settings));
+        let rules = Rules { policy, watches_secrets: true, writes_status: true, max_jobs: 8 };
+        Self {
+            objects: Objects::new(rules, dev()),
+            live_keys: [id(0)].into(),
+            gauge: None,
+            now: Instant::now(),
+        }
+    }
+
+    /// Object `db` is synced to version 10 of its Secret.
+    fn settled() -> Self {
+        let mut run = Self::new();
+        let job = run.step(Event::SealedListed(LABELLED, vec![db(1, "AAAA")])).unwrap();
+        assert!(run.finish(job, Ok(10)).is_none());
+        run
+    }
+
+    fn step(&mut self, event: Event) -> Option<Job> {
+        self.objects.take(event, self.now);
+        self.act(Some(&[LABELLED]))
+    }
+
+    fn act(&mut self, admitted: Option<&[Selection]>) -> Option<Job> {
+        let outlook = admitted.map(|admitted| Outlook { live_keys: &self.live_keys, admitted });
+        let mut started = None;
+        for action in self.objects.act(outlook.as_ref(), self.now) {
+            match action {
+                Action::Start(job) => started = Some(*job),
+                Action::Gauge { is_synced, .. } => self.gauge = is_synced,
+            }
+        }
+        started
+    }
+
+    /// The next job, after as long a wait as that takes.
+    fn next_job(&mut self) -> Job {
+        loop {
+            self.now = self.objects.next_timer().expect("something is due");
+            if let Some(job) = self.act(Some(&[LABELLED])) {
+                return job;
+            }
+        }
+    }
+
+    /// As a reconcile would, that ends with this version of the Secret or this failure.
+    fn finish(&mut self, job: Job, result: Result<u32, Failure>) -> Option<Job> {
+        let version = result.as_ref().ok().map(|version| secret(*version).into_entry().1);
+        let outcome = match (result, &version) {
+            (Err(failure), _) => Outcome::Failed(failure),
+            (_, secret) => {
+                let (inputs, keys) = (job.inputs.clone(), vec![id(0).to_string()]);
+                Outcome::Unsealed(Receipt {
+                    inputs,
+                    stamp: None,
+                    secret: secret.clone().unwrap(),
+                    keys,
+                })
+            }
+        };
+        let effect = if version.is_some() && job.work == Work::Unseal {
+            Effect::WroteSecret
+        } else {
+            Effect::None
+        };
+        let mut written = (*job.sealed).clone();
+        written.status = outcome.status(&written, &job.stamp, effect, jiff::Timestamp::now());
+        written.metadata.resource_version =
+            Some((super::version(&written).parse::<u32>().unwrap() + 1).to_string());
+        let memo = Memo { outcome, keys: vec![id(0)], secret: version.clone().map(Seen::At) };
+        let status = StatusWrite::Written(Arc::new(written));
+        self.step(Event::Done(Box::new(Done { job, memo, effect, secret: version, status })))
+    }
+
+    fn as_stored(&self) -> Value {
+        json!(*self.objects.entries["db"].object.sealed)
+    }
+}
+
+#[test]
+fn what_makes_a_settled_object_need_work() {
+    let edited = |edit: fn(&mut Value)| {
+        let mut object = Run::settled().as_stored();
+        object["metadata"]["resourceVersion"] = "99".into();
+        edit(&mut object);
+        Event::SealedApplied(LABELLED, watched(&object))
+    };
+    let cases = [
+        ("our own write comes back", Event::SecretApplied(secret(10)), None),
+        ("the watch lags", Event::SecretApplied(secret(9)), None),
+        ("an earlier Secret's deletion", Event::SecretDeleted(secret(9)), None),
+        ("the same is listed", Event::SecretsListed(vec![secret(10)]), None),
+        ("the object's watch lags", Event::SealedApplied(LABELLED, db(1, "BBBB")), None),
+        ("a note is added", edited(|it| it["metadata"]["annotations"]["note"] = "x".into()), None),
+        ("the Secret is edited", Event::SecretApplied(secret(11)), Some(Work::Unseal)),
+        ("the Secret is deleted", Event::SecretDeleted(secret(11)), Some(Work::Unseal)),
+        ("etcd is restored", Event::SecretsListed(vec![secret(3)]), Some(Work::Unseal)),
+        (
+            "and the object with it",
+            Event::SealedListed(LABELLED, vec![db(0, "BBBB")]),
+            Some(Work::Unseal),
+        ),
+        (
+            "an item is omitted",
+            edited(|it| it["metadata"]["annotations"][annotation::OMIT] = "a".into()),
+            Some(Work::Unseal),
+        ),
+        (
+            "the status is overwritten",
+            edited(|it| it["status"]["conditions"] = json!([])),
+            Some(Work::Report),
+        ),
+    ];
+    for (story, event, work) in cases {
+        assert_eq!(Run::settled().step(event).map(|job| job.work), work, "{story}");
+    }
+    let mut run = Run::settled();
+    run.live_keys = [id(1)].into();
+    assert_eq!(run.step(Event::Recheck).map(|job| job.work), Some(Work::Unseal));
+}
+
+#[test]
+fn a_new_process_believes_a_receipt() {
+    let mut run = Run::new();
+    run.step(Event::SecretsListed(vec![secret(10)]));
+    assert!(
+        run.step(Event::SealedListed(LABELLED, vec![watched(&Run::settled().as_stored())]))
+            .is_none()
+    );
+    assert_eq!(run.gauge, Some(true));
+}
+
+#[test]
+fn nothing_is_done_or_shown_for_what_is_not_seen_or_not_claimed() {
+    for admitted in [None, Some(&[][..])] {
+        let mut run = Run::settled();
+        run.objects.take(Event::SecretApplied(secret(11)), run.now);
+        assert!(run.act(admitted).is_none() && run.gauge.is_none());
+        assert!(run.step(Event::Recheck).is_some());
+    }
+}
+
+#[test]
+fn a_reply_from_before_a_list_does_not_undo_it() {
+    let mut run = Run::settled();
+    let job = run.step(Event::SecretApplied(secret(11))).unwrap();
+    run.step(Event::SecretsListed(vec![secret(3)]));
+    let next = run.finish(job, Ok(12)).unwrap_or_else(|| run.next_job());
+    assert_eq!(next.secret, Seen::At(secret(3).into_entry().1));
+}
+
+#[test]
+fn against_a_rival_repairs_slow_down_and_the_status_does_not_stay_true() {
+    let mut run = Run::settled();
+    let (end, mut repairs, mut version) = (run.now + Duration::from_secs(120), 0, 10);
+    while run.now < end {
+        let (wrong_since, mut said_so_at) = (run.now, None);
+        let mut job =
+            run.step(Event::SecretApplied(secret(version + 1))).unwrap_or_else(|| run.next_job());
+        if job.work == Work::Check {
+            said_so_at = Some(run.now);
+            job = run.finish(job, Err(Failure::Contested)).unwrap_or_else(|| run.next_job());
+        }
+        assert!(said_so_at.unwrap_or(run.now) - wrong_since <= Duration::from_secs(1));
+        (repairs, version) = (repairs + 1, version + 2);
+        assert!(job.work == Work::Unseal && run.finish(job, Ok(version)).is_none());
+    }
+    assert!((10..16).contains(&repairs), "{repairs}");
+}
+
+#[test]
+fn how_often_a_failure_is_tried_in_a_minute() {
+    let api = ApiError {
+        verb: "create",
+        collection: Kind::Secrets.within(&dev()),
+        cause: Cause::TimedOut,
+    };
+    let altered = Failure::Altered { items: Vec::new(), shown_by: Evidence::Write };
+    for (failure, expected) in [(Failure::Malformed, 1..2), (api.into(), 10..13), (altered, 4..6)] {
+        let mut run = Run::new();
+        let (end, mut tries) = (run.now + Duration::from_secs(60), 0);
+        let mut job = run.step(Event::SealedListed(LABELLED, vec![db(1, "AAAA")]));
+        while let Some(due) = job.filter(|_| run.now < end) {
+            tries += 1;
+            job = run
+                .finish(due, Err(failure.clone()))
+                .or_else(|| run.objects.next_timer().map(|_| run.next_job()));
+        }
+        assert!(expected.contains(&tries) && run.gauge == Some(false), "{failure}: {tries}");
+    }
+}
+
+#[test]
+fn the_owner_of_a_patched_secret_gets_to_make_it_again_first() {
+    let mut run = Run::settled();
+    let deleted_at = run.now;
+    let report = run
+        .step(Event::SecretDeleted(secret_with(11, json!({annotation::PATCH: "true"}))))
+        .unwrap();
+    assert_eq!((report.work, run.gauge), (Work::Report, Some(false)));
+    assert!(run.finish(report, Err(Failure::AwaitingOwner)).is_none());
+
+    let job = run.next_job();
+    assert_eq!((job.work, job.gap), (Work::Unseal, Some(Gap::PatchedSecretDeleted)));
+    assert_eq!(run.now - deleted_at, Duration::from_secs(5));
+}

@@ -1,0 +1,225 @@
+//! The one rule for lost keys. An instance's records say which keys it has published and retired.
+//! Any of them, and the keyring, can be lost or rolled back, so whatever one of them says counts.
+//!
+//! A developer can forge the record in their namespace. So this can withhold a certificate and
+//! raise an alarm, but nothing here erases a key or stops one from opening values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::published::KeyRecord;
+use crate::api::Namespace;
+use crate::crypto::Fingerprint;
+use crate::keyring::{Key, Keyring};
+
+/// Limits on the keys that only namespaces other than home vouch for, so that forged records
+/// cannot grow ours past the size of a ConfigMap. A keyring holds about 300 keys at most.
+const MAX_FROM_ONE_NAMESPACE: usize = 512;
+const MAX_FROM_ALL_NAMESPACES: usize = 2048;
+
+/// Keys, each with the namespace whose record first told of it.
+pub type Witnessed = BTreeMap<Fingerprint, Namespace>;
+
+/// The union of records. It only grows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyHistory {
+    home: Namespace,
+    published: Witnessed,
+    retired: Witnessed,
+    replaced: BTreeSet<Fingerprint>,
+}
+
+impl KeyHistory {
+    pub fn new(home: &Namespace) -> Self {
+        let (published, retired, replaced) = Default::default();
+        Self { home: home.clone(), published, retired, replaced }
+    }
+
+    /// Takes in the record that was found in `namespace`. Give it home's first.
+    pub fn absorb(&mut self, namespace: &Namespace, record: &KeyRecord) {
+        let is_home = *namespace == self.home;
+        let mut room = if is_home { usize::MAX } else { self.room_for(namespace) };
+        let mut note = |list: &mut Witnessed, key: &Fingerprint| {
+            if room > 0 && !list.contains_key(key) {
+                let origin = record.reported_in.get(key).filter(|_| is_home);
+                list.insert(*key, origin.unwrap_or(namespace).clone());
+                room -= 1;
+            }
+        };
+        record.listed_keys().for_each(|key| note(&mut self.published, key));
+        record.retired.iter().for_each(|key| note(&mut self.retired, key));
+        let replaced = record.replaced_keys().into_iter();
+        self.replaced.extend(replaced.filter(|key| self.published.contains_key(key)));
+    }
+
+    /// Takes in a state of the keyring, since any key that was stored may have been used.
+    pub fn absorb_keyring(&mut self, keyring: &Keyring) {
+        for key in keyring.keys() {
+            self.published.entry(key.fingerprint()).or_insert_with(|| self.home.clone());
+        }
+        for key in keyring.retired().keys() {
+            self.retired.entry(*key).or_insert_with(|| self.home.clone());
+        }
+    }
+
+    /// Whether overwriting this record would forget nothing.
+    pub fn covers(&self, namespace: &Namespace, record: &KeyRecord) -> bool {
+        let mut union = self.clone();
+        union.absorb(namespace, record);
+        union == *self
+    }
+
+    /// Keys that were published, and that `stored` neither has nor has retired. A record's word
+    /// that one was retired does not do, or a forged one could silence the alarm.
+    pub fn lost(&self, stored: &Keyring) -> Witnessed {
+        only(&self.published, |key| !stored.accounts_for(key))
+    }
+
+    /// Keys that were retired, and that `keyring` has again.
+    pub fn revived(&self, keyring: &Keyring) -> Witnessed {
+        only(&self.retired, |key| keyring.get(key).is_some())
+    }
+
+    /// No older key stands in for a lost one: it may have been replaced because it leaked.
+    pub fn may_offer(&self, key: Fingerprint, stored: &Keyring) -> bool {
+        stored.get(&key).is_some()
+            && !self.retired.contains_key(&key)
+            && (!self.replaced.contains(&key) || self.lost(stored).is_empty())
+    }
+
+    /// Home's record for a controller that has the keys of `known`, while a restart would find
+    /// those of `stored`.
+    pub fn record(&self, known: &Keyring, stored: &Keyring) -> KeyRecord {
+        let offered = known.sealing_key().filter(|key| self.may_offer(key.fingerprint(), stored));
+        let (lost, revived) = (self.lost(stored), self.revived(known));
+        let enabled = known.keys().into_iter().filter(|key| key.is_enabled());
+        let mut record = KeyRecord {
+            certificate: offered.map(|key| key.certificate().clone()),
+            opening: enabled.map(Key::fingerprint).collect(),
+            lost: lost.keys().copied().collect(),
+            retired: self.retired.keys().copied().collect(),
+            replaced: None,
+            reported_in: lost
+                .into_iter()
+                .chain(revived)
+                .filter(|(_, by)| *by != self.home)
+                .collect(),
+        };
+        if record.certificate.is_none() || !record.lost.is_empty() {
+            let listed = record.listed_keys().filter(|key| self.replaced.contains(key));
+            record.replaced = Some(listed.copied().collect());
+            record.replaced = Some(record.replaced_keys());
+        }
+        record
+    }
+
+    fn room_for(&self, namespace: &Namespace) -> usize {
+        let witnesses = || self.published.values().chain(self.retired.values());
+        let from_there = witnesses().filter(|witness| *witness == namespace).count();
+        let from_all = witnesses().filter(|witness| **witness != self.home).count();
+        MAX_FROM_ONE_NAMESPACE
+            .saturating_sub(from_there)
+            .min(MAX_FROM_ALL_NAMESPACES.saturating_sub(from_all))
+    }
+}
+
+fn only(keys: &Witnessed, is_wanted: impl Fn(&Fingerprint) -> bool) -> Witnessed {
+    keys.iter().filter(|(key, _)| is_wanted(key)).map(|(key, by)| (*key, by.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::instance::Published;
+    use crate::keyring::examples::{id, key, keyring};
+
+    fn namespace(name: &str) -> Namespace {
+        name.parse().unwrap()
+    }
+
+    /// What a controller publishes that has seen only this keyring.
+    fn record_of(keyring: &Keyring) -> KeyRecord {
+        let mut history = KeyHistory::new(&namespace("home"));
+        history.absorb_keyring(keyring);
+        history.record(keyring, keyring)
+    }
+
+    fn verdict(home: &KeyRecord, dev: &KeyRecord, stored: &Keyring) -> KeyRecord {
+        let mut history = KeyHistory::new(&namespace("home"));
+        history.absorb(&namespace("home"), home);
+        history.absorb_keyring(stored);
+        history.absorb(&namespace("dev"), dev);
+        history.record(stored, stored)
+    }
+
+    #[test]
+    fn a_record_anywhere_decides_what_is_lost_and_what_may_seal() {
+        let mut pending = keyring(&[0], &[]);
+        pending.renew(key(1), jiff::Timestamp::now(), std::time::Duration::from_hours(1));
+        let first_release_withheld =
+            KeyRecord { opening: vec![id(0)], lost: [id(1)].into(), ..KeyRecord::default() };
+        let (renewed, retired) =
+            (record_of(&keyring(&[0, 1], &[])), record_of(&keyring(&[1], &[0])));
+        let cases = [
+            ("nothing is wrong", &renewed, keyring(&[0, 1], &[]), Some(1), vec![]),
+            ("a renewal is undone", &renewed, keyring(&[0], &[]), None, vec![1]),
+            (
+                "and no certificate tells",
+                &renewed.without_certificate(),
+                keyring(&[0], &[]),
+                None,
+                vec![1],
+            ),
+            (
+                "and the first release saw it",
+                &first_release_withheld,
+                keyring(&[0], &[]),
+                None,
+                vec![1],
+            ),
+            ("then renewed", &renewed, keyring(&[0, 2], &[]), Some(2), vec![1]),
+            ("then given up", &renewed, keyring(&[0], &[1]), Some(0), vec![]),
+            ("an older key is lost", &renewed, keyring(&[1], &[]), Some(1), vec![0]),
+            ("a pending key is lost", &record_of(&pending), keyring(&[0], &[]), Some(0), vec![1]),
+            ("a retirement is undone", &retired, keyring(&[0], &[]), None, vec![1]),
+            ("and its successor given up", &retired, keyring(&[0], &[1]), None, vec![]),
+            ("the keyring is gone", &renewed, keyring(&[], &[]), None, vec![0, 1]),
+        ];
+        let none = KeyRecord::default();
+        for (story, record, stored, offered, lost) in cases {
+            let expected = (offered.map(id), lost.into_iter().map(id).collect());
+            let (by_home, by_dev) =
+                (verdict(record, &none, &stored), verdict(&none, record, &stored));
+            // A restart that finds only what was published comes to the same verdict.
+            let restarted = verdict(&by_dev, &none, &stored);
+            assert_eq!(restarted, by_dev, "{story}");
+            assert!(by_dev.lost.iter().all(|key| by_dev.reported_in[key] == namespace("dev")));
+            for found in [by_home, by_dev] {
+                assert_eq!((found.offered(), found.lost), expected, "{story}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_forged_retirement_silences_no_alarm() {
+        let forged = KeyRecord { retired: [id(1)].into(), ..KeyRecord::default() };
+        let found = verdict(&record_of(&keyring(&[0, 1], &[])), &forged, &keyring(&[0], &[]));
+        assert_eq!((found.offered(), found.lost), (None, [id(1)].into()));
+    }
+
+    #[test]
+    fn forged_records_cannot_fill_a_config_map() {
+        let mut history = KeyHistory::new(&namespace("home"));
+        for forger in 0..8 {
+            let invented =
+                |n| Fingerprint::from_hex(&format!("{:064x}", forger * 1000 + n)).unwrap();
+            let opening = (0..1000).map(invented).collect();
+            let forged = KeyRecord { opening, ..KeyRecord::default() };
+            let there = namespace(&format!("{forger:063}"));
+            history.absorb(&there, &forged);
+            assert!(history.covers(&there, &forged));
+        }
+        let keys = history.record(&Keyring::default(), &Keyring::default());
+        let entries = Published { keys, ..Published::default() }.entries();
+        assert!(entries.values().map(String::len).sum::<usize>() < 1 << 19);
+    }
+}

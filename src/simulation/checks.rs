@@ -1,0 +1,109 @@
+//! What must hold at every step, and what once the accidents stop. The checks of a single write are
+//! beside that write.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::World;
+use super::server::{HOME, NAMESPACES};
+use crate::crypto::Fingerprint;
+use crate::instance::KeyRecord;
+use crate::keyring::Key;
+
+impl World {
+    pub fn check_replicas(&mut self) {
+        let server = &self.server;
+        for replica in self.replicas.iter_mut().flatten() {
+            replica
+                .retired_on_record
+                .retain(|key| server.reachable_records().any(|(_, it)| it.retired.contains(key)));
+            replica.has_had_traces = replica.has_had_traces && server.has_traces_of_keys();
+            let offered = replica.keeper.view().and_then(|view| view.record.offered());
+            assert!(
+                offered.is_none_or(|key| !replica.retired_on_record.contains(&key)),
+                "a retired key is offered"
+            );
+        }
+    }
+
+    pub fn settle_and_check(&mut self) {
+        let records =
+            (0..NAMESPACES).filter_map(|place| self.server.record(place)).cloned().collect_vec();
+        let tombstones =
+            self.server.keyring.value.iter().flat_map(|keyring| keyring.retired().keys());
+        let retired: BTreeSet<_> =
+            records.iter().flat_map(|it| &it.retired).chain(tombstones).copied().collect();
+        let in_memory =
+            self.replicas.iter().flatten().flat_map(|replica| replica.keeper.known().keys());
+        let in_memory = in_memory.map(Key::fingerprint).collect_vec();
+
+        if self.leader.is_none() {
+            self.start(0);
+            self.elect(0);
+        }
+        for place in 0..NAMESPACES {
+            if self.server.is_unreachable[place] {
+                self.server.toggle_reach(place);
+            }
+        }
+        if self.server.is_keyring_forbidden {
+            self.settle();
+            assert!(
+                self.offers().all(|key| key.is_none()),
+                "a controller that is blind offers a key"
+            );
+            self.server.toggle_keyring_rights();
+        }
+        self.settle();
+
+        let keyring = self.server.keyring.value.clone().unwrap_or_default();
+        let at_home = self.server.record(HOME).cloned().unwrap_or_default();
+        assert!(
+            in_memory.iter().all(|key| keyring.accounts_for(key)),
+            "a key was not written back"
+        );
+        for key in records.iter().flat_map(KeyRecord::listed_keys) {
+            let opens = keyring.get(key).is_some() && at_home.opening.contains(key);
+            let is_retired = keyring.retired().contains_key(key);
+            assert!(opens || is_retired || at_home.lost.contains(key), "{key} was lost in silence");
+        }
+        // A follower may remember a record that has since been rolled back, and then offers nothing.
+        assert!(self.offers().flatten().all(|key| Some(key) == at_home.offered()), "offers differ");
+        assert!(
+            (0..NAMESPACES).map(|place| self.server.record(place)?.offered()).all_equal(),
+            "records differ"
+        );
+        let Some(offered) = at_home.offered() else {
+            let sealing = keyring.sealing_key().map(Key::fingerprint);
+            let has_cause = !at_home.lost.is_empty()
+                || sealing.is_none_or(|key| at_home.retired.contains(&key));
+            return assert!(has_cause, "a good key is withheld");
+        };
+        assert!(!retired.contains(&offered), "a retired key seals again");
+        for record in &records {
+            let was_replaced = record.opening.iter().skip(1).contains(&offered);
+            assert!(
+                !was_replaced || record.offered().is_none_or(|key| !at_home.lost.contains(&key)),
+                "an older key stands in for a lost one"
+            );
+        }
+    }
+
+    fn settle(&mut self) {
+        for _ in 0..3 {
+            self.run_until_idle();
+            self.pass(Duration::from_secs(11));
+        }
+        self.run_until_idle();
+    }
+
+    /// By each record, and by each replica over HTTP.
+    fn offers(&self) -> impl Iterator<Item = Option<Fingerprint>> {
+        let views =
+            self.replicas.iter().flatten().map(|it| it.keeper.view().map(|view| &view.record));
+        let records = (0..NAMESPACES).map(|place| self.server.record(place));
+        views.chain(records).map(|record| record?.offered())
+    }
+}
