@@ -17,15 +17,20 @@ pub fn controller_path() -> &'static Path {
     &PATH
 }
 
-/// Cargo does not build one package's binaries for another's tests, so refuse an old one.
-fn built(name: &str) -> PathBuf {
-    const FIX: &str = "use scripts/test, or run `cargo build --workspace --bins` first";
+/// Such as `target/debug`.
+pub fn profile_folder() -> PathBuf {
     let mut folder = std::env::current_exe().unwrap();
     folder.pop();
     if folder.ends_with("deps") {
         folder.pop();
     }
-    let binary = folder.join(name);
+    folder
+}
+
+/// Cargo does not build one package's binaries for another's tests, so refuse an old one.
+fn built(name: &str) -> PathBuf {
+    const FIX: &str = "use scripts/test, or run `cargo build --workspace --bins` first";
+    let binary = profile_folder().join(name);
     let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     let (Some(built_at), Ok(rule)) =
         (modified(&binary), std::fs::read_to_string(binary.with_extension("d")))

@@ -3,9 +3,11 @@
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use ureq::http;
 use ureq::tls::Certificate;
@@ -24,10 +26,10 @@ const CONTROLLERS: &str =
     "garbagecollector,namespace,serviceaccount,clusterrole-aggregation,resourcequota";
 
 pub struct ControlPlane {
-    controller_manager: Option<Process>,
+    controller_manager: Mutex<Option<Process>>,
     deployment_controller: OnceLock<Process>,
     api_server: Mutex<Option<Process>>,
-    _etcd: Process,
+    etcd: Mutex<Option<Process>>,
     folder: PathBuf,
     port: u16,
     etcd_url: String,
@@ -36,6 +38,9 @@ pub struct ControlPlane {
     api_server_flags: &'static [&'static str],
     is_shared: bool,
 }
+
+/// A copy of etcd's data.
+pub struct Snapshot(PathBuf);
 
 impl ControlPlane {
     /// One for each flavour, kept until the process ends.
@@ -54,11 +59,11 @@ impl ControlPlane {
         let (port, etcd_url) = (free_port(), format!("http://127.0.0.1:{}", free_port()));
         let etcd = start_etcd(&folder, &etcd_url);
         let admin = write_credentials(&folder, port);
-        let mut plane = Self {
-            controller_manager: None,
+        let plane = Self {
+            controller_manager: Mutex::new(None),
             deployment_controller: OnceLock::new(),
             api_server: Mutex::new(None),
-            _etcd: etcd,
+            etcd: Mutex::new(Some(etcd)),
             folder,
             port,
             etcd_url,
@@ -76,8 +81,7 @@ impl ControlPlane {
                     || condition(&plane.admin.refresh(&manifest), "Established")["status"] == "True"
             });
         }
-        plane.controller_manager =
-            Some(plane.start_controller_manager(CONTROLLERS, "controller-manager"));
+        plane.restart_controller_manager();
         plane.wait_for_admin_role(if crd == Crd::Missing { "secrets" } else { "sealedsecrets" });
         plane
     }
@@ -132,7 +136,7 @@ impl ControlPlane {
     }
 
     pub fn stop_api_server(&self) {
-        assert!(!self.is_shared, "other tests use this control plane: use Scenario::private");
+        self.assert_private();
         self.api_server.lock().unwrap().take();
     }
 
@@ -179,19 +183,73 @@ impl ControlPlane {
     pub fn restart_api_server(&self) {
         self.stop_api_server();
         self.start_api_server();
+        self.wait_for_sealed_secrets();
     }
 
     /// Discards etcd's history, so that older resource versions are gone.
     pub fn compact(&self) {
+        self.assert_private();
+        // etcd refuses to compact a revision twice, or after a later one.
+        let _alone = self.etcd.lock().unwrap();
+        let revision = self.add_revisions(1);
+        self.call_etcd("compaction", &json!({"revision": revision, "physical": true}));
+    }
+
+    /// Moves resource versions on, as the rest of a busy cluster does. Returns the last.
+    pub fn add_revisions(&self, count: usize) -> String {
+        let write = |_| self.call_etcd("put", &json!({"key": "ZTJl", "value": ""}));
+        let last = (0..count).map(write).fold(Value::Null, |_, written| written);
+        text(&last["header"]["revision"]).to_owned()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.assert_private();
+        let snapshot = Snapshot(new_folder("snapshot").join("etcd"));
+        let etcd = self.etcd.lock().unwrap();
+        let etcd = etcd.as_ref().unwrap();
+        // The files of a paused etcd are what a crash would leave, and it recovers from that.
+        etcd.signal(Signal::STOP);
+        let copied =
+            Command::new("cp").arg("-R").arg(self.folder.join("etcd")).arg(&snapshot.0).status();
+        etcd.signal(Signal::CONT);
+        assert!(copied.unwrap().success(), "cannot copy etcd's data");
+        snapshot
+    }
+
+    /// Puts all of the cluster back, resource versions too, and restarts the servers.
+    pub fn restore(&self, snapshot: Snapshot) {
+        self.stop_api_server();
+        self.controller_manager.lock().unwrap().take();
+        let mut etcd = self.etcd.lock().unwrap();
+        etcd.take();
+        fs::remove_dir_all(self.folder.join("etcd")).unwrap();
+        fs::rename(snapshot.0, self.folder.join("etcd")).unwrap();
+        *etcd = Some(start_etcd(&self.folder, &self.etcd_url));
+        self.start_api_server();
+        self.wait_for_sealed_secrets();
+        self.restart_controller_manager();
+    }
+
+    /// An API server is ready a moment before it serves custom resources.
+    fn wait_for_sealed_secrets(&self) {
+        let path = Kind::SEALED_SECRET.collection("default");
+        eventually("SealedSecrets to be served", || {
+            self.crd == Crd::Missing || self.admin.request("GET", &path, &Value::Null).status == 200
+        });
+    }
+
+    fn call_etcd(&self, method: &str, body: &Value) -> Value {
+        let request = http::Request::post(format!("{}/v3/kv/{method}", self.etcd_url));
+        send(self.agent(), request, body.to_string().as_bytes()).unwrap().success().json()
+    }
+
+    fn assert_private(&self) {
         assert!(!self.is_shared, "other tests use this control plane: use Scenario::private");
-        let call = |method: &str, body: Value| {
-            let request = http::Request::post(format!("{}/v3/kv/{method}", self.etcd_url));
-            send(&agent(&[]), request, body.to_string().as_bytes()).unwrap()
-        };
-        // A write first: etcd refuses to compact the same revision twice.
-        let written = call("put", json!({"key": "ZTJl", "value": ""})).success().json();
-        let revision = text(&written["header"]["revision"]);
-        call("compaction", json!({"revision": revision, "physical": true})).success();
+    }
+
+    fn restart_controller_manager(&self) {
+        let process = self.start_controller_manager(CONTROLLERS, "controller-manager");
+        *self.controller_manager.lock().unwrap() = Some(process);
     }
 
     pub(crate) fn write_kubeconfig(&self, token: &str, namespace: &str) -> PathBuf {

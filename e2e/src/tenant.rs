@@ -1,5 +1,6 @@
 //! One installed instance: its ServiceAccount with exactly the shipped Roles, and its controller.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -8,8 +9,8 @@ use crate::api::{Api, Kind};
 use crate::audit::Audit;
 use crate::binaries::controller_path;
 use crate::controller::Controller;
-use crate::objects::{name_of, namespace_of, text};
-use crate::process::unique;
+use crate::objects::{documents, name_of, namespace_of, text};
+use crate::process::{read_text, unique};
 use crate::scenario::Stage;
 use crate::tools::Tool;
 use crate::user::User;
@@ -37,6 +38,8 @@ pub struct Tenant {
     pub args: Vec<String>,
     /// More environment for the controller.
     pub env: Vec<(String, String)>,
+    /// The controller's binary.
+    pub program: PathBuf,
     /// The controller's ServiceAccount.
     pub account: User,
     stage: Arc<Stage>,
@@ -56,6 +59,7 @@ impl Tenant {
             namespaces: listed.unwrap_or_default().split_whitespace().map(str::to_owned).collect(),
             args: overridden(&rendered, &TEST_FLAGS),
             env: Vec::new(),
+            program: controller_path().to_owned(),
             account: User::service_account(stage, &home, text(&pod["serviceAccountName"]), &home),
             stage: stage.clone(),
             home,
@@ -99,9 +103,18 @@ impl Tenant {
     pub fn spawn(&self, flags: &[&str]) -> Controller {
         let mut args = self.args.clone();
         args.push(format!("--kubeconfig={}", self.account.kubeconfig.display()));
-        let mut command = self.stage.command(controller_path());
+        let mut command = self.stage.command(&self.program);
         command.args(overridden(&args, flags)).env("POD_NAMESPACE", &self.home);
         Controller::spawn(&self.stage, unique(&self.name()), command.envs(self.env.clone()))
+    }
+
+    /// The flag with which its controller reaches the API server through `url`.
+    pub fn through(&self, url: &str) -> String {
+        let mut config = documents(&read_text(&self.account.kubeconfig)).remove(0);
+        config["clusters"][0]["cluster"]["server"] = url.into();
+        let path = self.stage.folder.join("output").join(unique("kubeconfig"));
+        std::fs::write(&path, config.to_string()).unwrap();
+        format!("--kubeconfig={}", path.display())
     }
 
     /// The keyring's Secret, where it is by default.

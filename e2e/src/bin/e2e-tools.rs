@@ -10,11 +10,18 @@ use tenantseal_e2e::tools::Toolbox;
 struct Args {
     #[arg(required = true, value_parser = PossibleValuesParser::new(Tool::ALL.map(|tool| tool.pin().program)))]
     programs: Vec<String>,
+    /// Also build the released tenantseal, for the upgrade test
+    #[arg(long)]
+    released: bool,
 }
 
 fn main() -> anyhow::Result<()> {
     let toolbox = Toolbox::from_env();
-    for program in Args::parse().programs {
+    let args = Args::parse();
+    if args.released {
+        println!("{}", toolbox.released()?.cli.display());
+    }
+    for program in args.programs {
         for pin in Tool::ALL.map(Tool::pin).iter().filter(|pin| pin.program == program) {
             println!("{}", toolbox.get(pin)?.display());
         }

@@ -151,7 +151,7 @@ fn install_release(release: &Release, folder: &Path, program: &Path) -> Result<(
     Ok(staged.persist(program)?)
 }
 
-fn run(command: &mut Command) -> Result<Vec<u8>> {
+pub(super) fn run(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(output.stdout)

@@ -1,19 +1,21 @@
 //! What must be true after the storm. Each finding starts with the name of its check.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use tenantseal_e2e::*;
 
-use crate::instance::{Instance, WATCH_TIMEOUT, key_items};
+use crate::instance::{Instance, WATCH_TIMEOUT};
 use crate::journal::{Exchange, Journal, Target};
-use crate::workload::{Slot, Workload, seal, version};
+use crate::keys::stored_in;
+use crate::workload::{Slot, Workload, version};
 
 /// Longer than the longest backoff of one object.
-const TIME_TO_SETTLE: Duration = Duration::from_secs(75);
+pub const TIME_TO_SETTLE: Duration = Duration::from_secs(75);
 /// Long enough for every watch to be replaced, a stalled one too.
 const QUIET: Duration = WATCH_TIMEOUT.saturating_add(Duration::from_millis(1200));
 
-pub fn run(
+pub fn of_the_end_state(
     s: &Scenario,
     instances: &mut [Instance; 2],
     workload: &Workload,
@@ -27,15 +29,25 @@ pub fn run(
         let mut findings = Vec::new();
         if is_late || recent_write().is_none() {
             findings.extend(workload.slots.iter().filter_map(|slot| secret_is_latest(s, slot)));
-            findings.extend(instances.iter().filter_map(|one| keys_are_published(s, one, journal)));
+            findings.extend(instances.iter().filter_map(|one| keys_are_published(s, one)));
         }
         findings.extend(recent_write().map(|write| format!("quiet: writes go on, as {write}")));
         if is_late || findings.is_empty() { Ok(findings) } else { Err(findings.join("\n")) }
     });
-    findings.extend(instances.iter().flat_map(|instance| keys_open(s, instance, journal)));
+    findings.extend(instances.iter().flat_map(|instance| keys_open(s, instance)));
     if findings.is_empty() {
         findings.extend(successors_write_nothing(instances, journal));
     }
+    findings
+}
+
+pub fn of_the_history(
+    s: &Scenario,
+    instances: &[Instance; 2],
+    workload: &Workload,
+    journal: &Journal,
+) -> Vec<String> {
+    let mut findings = workload.findings.clone();
     findings.extend(foreign_secrets_are_unchanged(s, workload));
     let exchanges = journal.exchanges();
     findings.extend(statuses_follow_secrets(&exchanges, workload));
@@ -49,7 +61,8 @@ fn secret_is_latest(s: &Scenario, slot: &Slot) -> Option<String> {
     let (metadata, owner) = (&secret["metadata"], &secret["metadata"]["ownerReferences"][0]["uid"]);
     let Some(wanted) = &slot.sealed else {
         // The garbage collector takes one that has an owner.
-        let is_orphan = !secret.is_null() && owner.is_null() && slot.foreign.is_none();
+        let is_orphan =
+            !secret.is_null() && owner.is_null() && slot.foreign.is_none() && !slot.was_restored;
         return finding("has outlived its SealedSecret").filter(|_| is_orphan);
     };
     let sealed = s.admin().get(Kind::SEALED_SECRET, &slot.namespace, &slot.name);
@@ -73,30 +86,33 @@ fn secret_is_latest(s: &Scenario, slot: &Slot) -> Option<String> {
     }
 }
 
-/// Every namespace lists just the keys of the keyring, and none as lost.
-fn keys_are_published(s: &Scenario, instance: &Instance, journal: &Journal) -> Option<String> {
-    let stored = instance.keyring(s).as_ref().map(key_items).unwrap_or_default().len();
-    let ever = journal.published_certificates(&instance.tenant.id).len();
+/// Every namespace lists just the keys of the keyring, none as lost, and offers the one that seals.
+fn keys_are_published(s: &Scenario, instance: &Instance) -> Option<String> {
+    let (keyring, id) = (instance.keyring(s), &instance.tenant.id);
+    let stored = stored_in(&keyring);
+    if !instance.is_whole(&keyring) || !stored.is_disjoint(&instance.retired) {
+        return Some(format!("keys: the keyring of {id} lacks a key, or has a retired one"));
+    }
     instance.namespaces().into_iter().find_map(|namespace| {
         let published = s.admin().find(Kind::CONFIG_MAP, namespace, &instance.tenant.name());
         let data = &published.unwrap_or_default()["data"];
-        let [listed, lost] = ["fingerprints", "lost"].map(|entry| text(&data[entry]).lines().count());
-        (listed != stored || lost > 0 || stored < ever).then(|| {
-            format!("keys: {namespace} lists {listed} and {lost} lost; {stored} are stored, {ever} were published")
-        })
+        let listed: BTreeSet<_> = text(&data["fingerprints"]).lines().map(str::to_owned).collect();
+        let offers = text(&data["cert.pem"]).as_bytes() == values_of(&keyring)["tls.crt"];
+        (listed != stored || !data["lost"].is_null() || !offers)
+            .then(|| format!("keys: {id} stores {stored:?}, and {namespace} says {data}"))
     })
 }
 
 /// With the stored keyring alone, and nothing that a controller remembers.
-fn keys_open(s: &Scenario, instance: &Instance, journal: &Journal) -> Option<String> {
+fn keys_open(s: &Scenario, instance: &Instance) -> Option<String> {
     let id = &instance.tenant.id;
     let plain = secret("any", "probe", &[("value", "probe")]);
-    let certificates = journal.published_certificates(id);
-    let probes = certificates.iter().map(|pem| seal(s, id, pem, &plain).to_string());
-    let keyring = s.write("keyring.json", instance.keyring(s).unwrap_or_default().to_string());
+    let keys = instance.live_keys();
+    let probes = keys.iter().map(|key| key.seal(id, &plain).to_string());
+    let keyring = s.write("keyring.json", instance.keyring(s).to_string());
     let opened = s.cli(&["unseal", "--key", &keyring]).stdin(probes.collect::<String>()).run();
     let count = opened.documents().iter().filter(|secret| secret["data"] == plain["data"]).count();
-    (count != certificates.len())
+    (count != keys.len())
         .then(|| format!("keys: not all that {id} published open: {}", opened.stderr))
 }
 
@@ -130,8 +146,7 @@ fn foreign_secrets_are_unchanged(s: &Scenario, workload: &Workload) -> Vec<Strin
             .as_ref()
             .is_some_and(|foreign| s.find_secret(foreign).as_ref() != Some(foreign))
     };
-    let standing = workload.slots.iter().filter(is_changed).map(|slot| slot.path(Kind::SECRET));
-    let changed = standing.chain(workload.changed_foreign.iter().cloned());
+    let changed = workload.slots.iter().filter(is_changed).map(|slot| slot.path(Kind::SECRET));
     changed.map(|path| format!("foreign: {path} was changed")).collect()
 }
 
@@ -149,9 +164,9 @@ fn statuses_follow_secrets(exchanges: &[Exchange], workload: &Workload) -> Vec<S
     assert!(!claims.is_empty(), "the proxy saw no status");
     let is_early = |claim: &&Exchange| {
         let Exchange { sent, received_at, .. } = claim;
-        let items = &workload.history
+        let meanings = &workload.history
             [&version(&sent["metadata"]["uid"], &sent["status"]["observedGeneration"])];
-        !secrets.iter().any(|(at, values)| at < received_at && values == items)
+        !secrets.iter().any(|(at, values)| at < received_at && meanings.contains(values))
     };
     claims
         .into_iter()
@@ -170,14 +185,11 @@ fn tenants_keep_apart(
         let user = instances.iter().position(|one| one.tenant.id == exchange.sender).unwrap();
         let (instance, Target { namespace, resource, .. }) = (&instances[user], &exchange.target);
         let name = exchange.subject();
-        let is_own_slot = |slot: &Slot| {
-            slot.namespace == *namespace && slot.name == name && slot.users.contains(&user)
-        };
         let label = &exchange.reply["metadata"]["labels"]["tenantseal.dev/controller-id"];
         let wrote_status = resource == "sealedsecrets" && exchange.reply["kind"] == "SealedSecret";
         instance.namespaces().contains(&namespace.as_str())
             && (["", &instance.tenant.name(), name_of(&instance.old_backup)].contains(&name)
-                || workload.slots.iter().any(is_own_slot))
+                || workload.slot_of(namespace, name).is_some_and(|slot| slot.users.contains(&user)))
             && (!wrote_status || *label == exchange.sender)
     };
     let strays = exchanges.iter().filter(|exchange| !is_own(exchange));

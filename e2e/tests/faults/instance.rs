@@ -6,6 +6,7 @@ use std::time::Duration;
 use tenantseal_e2e::*;
 
 use crate::journal::Journal;
+use crate::keys::{Key, retired_in, stored_in};
 use crate::proxy::Proxy;
 
 pub const WATCH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -27,24 +28,32 @@ pub struct Instance {
     pub proxy: Proxy,
     /// The keyring's Secret as it was with one key.
     pub old_backup: Value,
+    /// The keys that its team has retired.
+    pub retired: BTreeSet<String>,
     flags: Vec<String>,
+    journal: Journal,
 }
 
 impl Instance {
     /// It watches `shared` and a namespace of its own.
-    pub fn start(s: &Scenario, name: &str, shared: &str, journal: &Journal) -> Self {
+    pub fn start(
+        s: &Scenario,
+        name: &str,
+        shared: &str,
+        balancer: &Balancer,
+        journal: &Journal,
+    ) -> Self {
         let id = s.unique(name);
         let [home, dev] =
             ["system", "dev"].map(|short| s.namespace_named(&format!("{id}-{short}")));
         let tenant = s.install(&id, &home, &[&dev, shared], &[]);
-        let proxy = Proxy::start(s.plane(), &id, journal);
-        let mut config = documents(&std::fs::read_to_string(&tenant.account.kubeconfig).unwrap());
-        config[0]["clusters"][0]["cluster"]["server"] = proxy.url().into();
+        let proxy = Proxy::start(s.plane(), &balancer.url(), &id, journal);
         let mut flags = QUICK_ELECTION.map(str::to_owned).to_vec();
         flags.push(format!("--watch-timeout={WATCH_TIMEOUT:?}"));
-        flags.push(format!("--kubeconfig={}", s.write(&id, config[0].to_string())));
+        flags.push(tenant.through(&proxy.url()));
         let replicas = [Replica::Down, Replica::Down];
-        let mut instance = Self { tenant, replicas, proxy, old_backup: Value::Null, flags };
+        let (old_backup, retired, journal) = (Value::Null, BTreeSet::new(), journal.clone());
+        let mut instance = Self { tenant, replicas, proxy, old_backup, retired, flags, journal };
         (0..2).for_each(|replica| instance.revive(replica));
         instance.tenant.published(&home);
         instance.old_backup = instance.tenant.keyring();
@@ -90,13 +99,33 @@ impl Instance {
         self.replicas[replica] = Replica::Running(controller);
     }
 
-    pub fn keyring(&self, s: &Scenario) -> Option<Value> {
-        s.find_secret(&self.old_backup)
+    /// Null while there is none.
+    pub fn keyring(&self, s: &Scenario) -> Value {
+        s.find_secret(&self.old_backup).unwrap_or_default()
     }
-}
 
-/// The names of the items that hold a private key each.
-pub fn key_items(keyring: &Value) -> BTreeSet<String> {
-    let items = keyring["data"].as_object().into_iter().flat_map(|data| data.keys());
-    items.filter(|item| item.starts_with("key-") && item.ends_with(".key")).cloned().collect()
+    /// The keys that it has published, and that were not retired.
+    pub fn live_keys(&self) -> Vec<Key> {
+        let mut keys = self.journal.published_keys(&self.tenant.id);
+        keys.retain(|key| !self.retired.contains(&key.fingerprint));
+        keys
+    }
+
+    /// Whether `keyring` has every key that was published, and knows of every retirement.
+    pub fn is_whole(&self, keyring: &Value) -> bool {
+        let stored = stored_in(keyring);
+        self.live_keys().iter().all(|key| stored.contains(&key.fingerprint))
+            && self.retired.is_subset(&retired_in(keyring))
+    }
+
+    /// The running replicas that have caught up with `keyring`. A key leaves the count only by
+    /// being retired, and a new one changes the certificate.
+    pub fn holders_of(&self, keyring: &Value) -> Vec<usize> {
+        let (count, sealing) = (stored_in(keyring).len(), values_of(keyring).remove("tls.crt"));
+        let holders = self.running().filter(|(_, controller)| {
+            controller.metric("tenantseal_keyring_keys", &[]) == Some(count as f64)
+                && Some(controller.get("/v1/cert.pem").body.into_bytes()) == sealing
+        });
+        holders.map(|(replica, _)| replica).collect()
+    }
 }

@@ -1,9 +1,12 @@
 //! What the controllers asked of the API server, and what the scenario did meanwhile.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use tenantseal_e2e::*;
+
+use crate::keys::Key;
 
 /// One request and its reply.
 pub struct Exchange {
@@ -71,11 +74,14 @@ pub struct Journal {
     started_at: Instant,
     exchanges: Arc<Mutex<Vec<Exchange>>>,
     notes: Arc<Mutex<Vec<(Instant, String)>>>,
+    /// By instance.
+    keys: Arc<Mutex<BTreeMap<String, Vec<Key>>>>,
 }
 
 impl Journal {
     pub fn new() -> Self {
-        Self { started_at: Instant::now(), exchanges: Arc::default(), notes: Arc::default() }
+        let (exchanges, notes, keys) = Default::default();
+        Self { started_at: Instant::now(), exchanges, notes, keys }
     }
 
     pub fn exchanges(&self) -> MutexGuard<'_, Vec<Exchange>> {
@@ -97,14 +103,16 @@ impl Journal {
         writes.filter(|write| wanted(&write.target)).map(ToString::to_string).collect()
     }
 
-    /// Every certificate that an instance has published, or has tried to.
-    pub fn published_certificates(&self, id: &str) -> Vec<String> {
-        let mut certificates = Vec::new();
+    /// Every key whose certificate an instance has published, or has tried to, oldest first.
+    pub fn published_keys(&self, id: &str) -> Vec<Key> {
+        let mut known = self.keys.lock().unwrap();
+        let keys = known.entry(id.to_owned()).or_default();
         for exchange in self.exchanges().iter().filter(|exchange| exchange.sender == id) {
-            let pem = exchange.sent["data"]["cert.pem"].as_str().map(str::to_owned);
-            certificates.extend(pem.filter(|pem| !certificates.contains(pem)));
+            let pem = exchange.sent["data"]["cert.pem"].as_str();
+            let new = pem.filter(|pem| keys.iter().all(|key| key.certificate != *pem));
+            keys.extend(new.map(Key::of));
         }
-        certificates
+        keys.clone()
     }
 
     /// All of it in order, with no value or key.

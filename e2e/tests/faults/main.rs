@@ -3,13 +3,17 @@
 //!
 //! `FAULT_SEEDS=0..50 scripts/test --test faults -- --nocapture` is the long run.
 
+mod admission;
 mod checks;
+mod cluster;
 mod instance;
 mod journal;
+mod keys;
 mod proxy;
 mod retry_after;
 mod storm;
 mod token;
+mod truth;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -20,22 +24,30 @@ use std::path::Path;
 use fastrand::Rng;
 use tenantseal_e2e::*;
 
+use admission::Admissions;
+use cluster::{Cluster, Member};
 use instance::Instance;
 use journal::Journal;
 use storm::{Fault, Storm};
 use workload::Workload;
 
 const SEEDS_IN_CI: Range<u64> = 0..2;
+/// A seed mostly waits, and those that run together share the restarts of the control plane.
+const SIDE_BY_SIDE: usize = 5;
 
 #[test]
 fn tenants_come_through_a_storm_of_faults_unharmed() {
-    // The cache would hide a compaction from every watch.
-    let host = Scenario::private_with(Crd::Ours, &["--watch-cache=false"]);
+    let cluster = Cluster::start();
     let mut total = Tally::default();
     let mut failed = Vec::new();
-    for seed in seeds() {
-        if catch_unwind(AssertUnwindSafe(|| run(&host.sibling(), seed, &mut total))).is_err() {
-            failed.push(seed);
+    for batch in seeds().collect::<Vec<_>>().chunks(SIDE_BY_SIDE) {
+        let members: Vec<_> = batch.iter().map(|seed| (*seed, cluster.join())).collect();
+        let tallies = in_parallel(batch.len(), members, |(seed, member)| try_seed(&member, seed));
+        for (seed, tally) in batch.iter().zip(tallies) {
+            match tally {
+                Some(tally) => total.add(tally),
+                None => failed.push(seed.to_owned()),
+            }
         }
     }
     println!("{} faults: {total:?}", total.faults.values().sum::<usize>());
@@ -60,35 +72,62 @@ struct Tally {
     keys: usize,
 }
 
-fn run(s: &Scenario, seed: u64, total: &mut Tally) {
+impl Tally {
+    fn add(&mut self, other: Self) {
+        other.faults.into_iter().for_each(|(fault, n)| *self.faults.entry(fault).or_default() += n);
+        self.expired_watches += other.expired_watches;
+        self.changes += other.changes;
+        self.keys += other.keys;
+    }
+}
+
+fn try_seed(member: &Member, seed: u64) -> Option<Tally> {
     let journal = Journal::new();
+    let outcome = catch_unwind(AssertUnwindSafe(|| run(member, seed, &journal)));
+    if outcome.is_err() {
+        let story = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-seed-{seed}.txt"));
+        std::fs::write(&story, journal.story()).unwrap();
+        println!("seed {seed} failed; its story is in {}", story.display());
+    }
+    outcome.ok()
+}
+
+fn run(member: &Member, seed: u64, journal: &Journal) -> Tally {
+    let s = &member.0.host.sibling();
     let shared = s.namespace("shared");
-    let mut instances = ["red", "blue"].map(|name| Instance::start(s, name, &shared, &journal));
+    let start = |name| Instance::start(s, name, &shared, &member.0.balancer, journal);
+    let mut instances = ["red", "blue"].map(start);
+    let namespaces = instances.each_ref().map(Instance::namespaces).concat();
+    let admissions = Admissions::start(s.plane(), &namespaces);
     let mut rng = Rng::with_seed(seed);
-    let mut workload = Workload::begin(s, &instances, &journal, rng.fork());
-    let mut storm = Storm::new(s, &journal, rng.fork());
-    while storm.advance(&mut instances) {
+    let mut workload = Workload::begin(s, &instances, journal, rng.fork());
+    let mut storm = Storm::new(s, member, &admissions, journal, rng.fork());
+    while storm.advance(&mut instances, &mut workload) {
         workload.advance(&instances);
     }
     let blinded = rng.usize(..2);
     storm.unseen_by(&instances[blinded], || workload.change_all_of(blinded, &instances));
 
-    let findings = checks::run(s, &mut instances, &workload, &journal);
+    let mut findings = checks::of_the_end_state(s, &mut instances, &workload, journal);
+    if findings.is_empty() {
+        journal.note("the faults that do not end".into());
+        let (drawn, lies) = truth::check(s, &instances, &mut workload, &admissions, &mut rng);
+        storm.count(drawn);
+        findings.extend(lies);
+    }
+    findings.extend(checks::of_the_history(s, &instances, &workload, journal));
 
     for exchange in journal.exchanges().iter().filter(|it| it.target.resource != "secrets") {
         s.examine(&format!("a request on {}", exchange.target.resource), exchange.sent.to_string());
     }
     let struck = storm.struck();
     println!("seed {seed}: {} faults, {} findings", struck.len(), findings.len());
-    struck.into_iter().for_each(|fault| *total.faults.entry(fault).or_default() += 1);
-    total.changes += workload.changes;
+    assert!(findings.is_empty(), "seed {seed}:\n{}", findings.join("\n"));
+    let mut tally = Tally { changes: workload.changes, ..Tally::default() };
+    struck.into_iter().for_each(|fault| *tally.faults.entry(fault).or_default() += 1);
     for instance in &instances {
-        total.expired_watches += instance.proxy.expired_watches();
-        total.keys += journal.published_certificates(&instance.tenant.id).len();
+        tally.expired_watches += instance.proxy.expired_watches();
+        tally.keys += journal.published_keys(&instance.tenant.id).len();
     }
-    if !findings.is_empty() {
-        let story = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-seed-{seed}.txt"));
-        std::fs::write(&story, journal.story()).unwrap();
-        panic!("seed {seed}, whose story is in {}:\n{}", story.display(), findings.join("\n"));
-    }
+    tally
 }

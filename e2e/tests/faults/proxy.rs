@@ -1,7 +1,7 @@
 //! Stands between one instance and the API server, on loopback. It records, and does harm on demand.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::{self, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
@@ -38,7 +38,7 @@ struct OpenWatch {
 }
 
 pub struct Proxy {
-    address: SocketAddr,
+    listener: Listener,
     relay: Arc<Relay>,
 }
 
@@ -50,34 +50,26 @@ struct Relay {
     traps: Mutex<Vec<Trap>>,
     watches: Mutex<Vec<Weak<OpenWatch>>>,
     expired_watches: AtomicUsize,
-    is_closed: AtomicBool,
 }
 
 impl Proxy {
-    pub fn start(plane: &ControlPlane, sender: &str, journal: &Journal) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    /// `server` is the URL of the API server, or of a balancer before it.
+    pub fn start(plane: &ControlPlane, server: &str, sender: &str, journal: &Journal) -> Self {
         let relay = Arc::new(Relay {
             sender: sender.to_owned(),
-            server: plane.url().to_owned(),
+            server: server.to_owned(),
             agent: plane.agent().clone(),
             journal: journal.clone(),
             traps: Mutex::default(),
             watches: Mutex::default(),
             expired_watches: AtomicUsize::new(0),
-            is_closed: AtomicBool::new(false),
         });
-        let proxy = Self { address: listener.local_addr().unwrap(), relay: relay.clone() };
-        std::thread::spawn(move || {
-            for client in listener.incoming().take_while(|_| !relay.is_closed.load(SeqCst)) {
-                let relay = relay.clone();
-                std::thread::spawn(move || relay.serve(&client?));
-            }
-        });
-        proxy
+        let shared = relay.clone();
+        Self { listener: Listener::start(move |client| shared.serve(&client)), relay }
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.listener.address)
     }
 
     /// Does `harm` to the next requests for one of `resources` that it can apply to.
@@ -109,18 +101,9 @@ impl Proxy {
     }
 }
 
-impl Drop for Proxy {
-    fn drop(&mut self) {
-        self.relay.is_closed.store(true, SeqCst);
-        // Wakes the listener.
-        let _ = TcpStream::connect(self.address);
-    }
-}
-
 impl Relay {
     /// Any error closes the connection, which is what the controller would see with no proxy.
     fn serve(&self, client: &TcpStream) -> anyhow::Result<()> {
-        client.set_nodelay(true)?;
         // A pool of its own keeps one connection upstream for each one here.
         let agent = Agent::new_with_config(self.agent.config().clone());
         let mut reader = BufReader::new(client);
@@ -232,25 +215,6 @@ impl Relay {
         io::copy(&mut client, &mut io::sink())?;
         anyhow::bail!("the controller gave the watch up")
     }
-}
-
-fn read_request(reader: &mut impl BufRead, server: &str) -> anyhow::Result<http::Request<Vec<u8>>> {
-    let mut lines = reader.by_ref().lines();
-    let first = lines.next().transpose()?.unwrap_or_default();
-    let [method, path, _] = first.split(' ').collect::<Vec<_>>()[..] else {
-        anyhow::bail!("the connection was closed");
-    };
-    let mut request = http::Request::builder().method(method).uri(format!("{server}{path}"));
-    let mut body = Vec::new();
-    while let Some((name, value)) = lines.next().transpose()?.unwrap_or_default().split_once(": ") {
-        match name {
-            "host" => {}
-            "content-length" => body.resize(value.parse()?, 0),
-            _ => request = request.header(name, value),
-        }
-    }
-    reader.read_exact(&mut body)?;
-    Ok(request.body(body)?)
 }
 
 fn refusal(code: u16) -> http::Response<ureq::Body> {

@@ -7,9 +7,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use tenantseal_e2e::*;
 
-use crate::instance::{Instance, Replica, key_items};
+use crate::admission::{Admissions, Misdeed};
+use crate::cluster::Member;
+use crate::instance::{Instance, Replica};
 use crate::journal::Journal;
+use crate::keys::stored_in;
 use crate::proxy::{Harm, Struck};
+use crate::workload::{Slot, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -27,10 +31,17 @@ pub enum Fault {
     ServerError,
     StallWatches,
     LoseReplies,
+    Retire,
+    RestoreEtcd,
+    MutatingWebhook,
+    DenyingWebhook,
+    HangingWebhook,
+    RivalWriter,
+    RestoreWithoutOwners,
 }
 
 impl Fault {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 21] = [
         Self::Kill,
         Self::Terminate,
         Self::Pause,
@@ -45,6 +56,13 @@ impl Fault {
         Self::ServerError,
         Self::StallWatches,
         Self::LoseReplies,
+        Self::Retire,
+        Self::RestoreEtcd,
+        Self::MutatingWebhook,
+        Self::DenyingWebhook,
+        Self::HangingWebhook,
+        Self::RivalWriter,
+        Self::RestoreWithoutOwners,
     ];
 }
 
@@ -59,64 +77,115 @@ const AIMS: [&[&str]; 5] = [
 /// A fault that cannot strike, such as pausing a dead replica, is drawn again this many times.
 const REDRAWS: usize = 3;
 
+enum Card {
+    /// With the redraws that it has left.
+    Strike(Fault, usize),
+    /// For [`Fault::RestoreEtcd`].
+    TakeSnapshot,
+}
+
 /// What undoes a lasting fault.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 enum Remedy {
     Revive { instance: usize, replica: usize },
     Grant { instance: usize, namespace: String },
     EmptyQuota { namespace: String },
+    MendWebhook { namespace: String },
+    StopRival,
 }
 
 /// No program can keep a key whose every copy is destroyed. So while the keyring lacks keys,
-/// one replica that holds them is not ended. It may be a follower, and may suffer all else.
+/// a replica that holds them is not ended. It may be a follower, and may suffer all else.
 struct LastCopy {
-    replica: usize,
+    replicas: Vec<usize>,
     keys: BTreeSet<String>,
+}
+
+/// What etcd held when the snapshot was taken.
+#[derive(Default)]
+struct Earlier {
+    slots: Vec<Slot>,
+    remedies: Vec<(usize, Remedy)>,
 }
 
 pub struct Storm<'a> {
     s: &'a Scenario,
+    member: &'a Member<'a>,
+    admissions: &'a Admissions,
     journal: &'a Journal,
     rng: Rng,
-    deck: VecDeque<(Fault, usize)>,
+    deck: VecDeque<Card>,
     /// With the steps that are left until each is applied.
     remedies: Vec<(usize, Remedy)>,
     last_copies: [Option<LastCopy>; 2],
+    rival: Option<Rival>,
+    earlier: Earlier,
     drawn: Vec<(Fault, Struck)>,
 }
 
 impl<'a> Storm<'a> {
-    pub fn new(s: &'a Scenario, journal: &'a Journal, mut rng: Rng) -> Self {
-        let mut deck = Fault::ALL.to_vec();
-        // A restart takes as long as all the others together.
-        deck.extend(Fault::ALL.iter().filter(|fault| **fault != Fault::RestartApiServer));
+    pub fn new(
+        s: &'a Scenario,
+        member: &'a Member,
+        admissions: &'a Admissions,
+        journal: &'a Journal,
+        mut rng: Rng,
+    ) -> Self {
+        let of_all = [Fault::RestoreEtcd, Fault::RestartApiServer];
+        let own = Fault::ALL.into_iter().chain(Fault::ALL).filter(|fault| !of_all.contains(fault));
+        let mut deck: Vec<_> = own.map(|fault| Card::Strike(fault, REDRAWS)).collect();
         rng.shuffle(&mut deck);
-        let deck = deck.into_iter().map(|fault| (fault, REDRAWS)).collect();
-        let (remedies, last_copies, drawn) = Default::default();
-        Self { s, journal, rng, deck, remedies, last_copies, drawn }
+        // At the same places in every deck, so that no seed waits long for the others.
+        let quarter = deck.len() / 4;
+        deck.insert(3 * quarter, Card::Strike(Fault::RestartApiServer, 0));
+        deck.insert(2 * quarter, Card::Strike(Fault::RestoreEtcd, 0));
+        deck.insert(quarter, Card::TakeSnapshot);
+        let (remedies, last_copies, rival, earlier, drawn) = Default::default();
+        let deck = deck.into();
+        Self {
+            s,
+            member,
+            admissions,
+            journal,
+            rng,
+            deck,
+            remedies,
+            last_copies,
+            rival,
+            earlier,
+            drawn,
+        }
     }
 
     /// False once the storm is over and all that it did is undone.
-    pub fn advance(&mut self, instances: &mut [Instance; 2]) -> bool {
+    pub fn advance(&mut self, instances: &mut [Instance; 2], workload: &mut Workload) -> bool {
         // Paces the faults; nothing is waited for.
         std::thread::sleep(Duration::from_millis(self.rng.u64(..350)));
-        let next = self.deck.pop_front();
+        let Some(card) = self.deck.pop_front() else {
+            self.end_all_faults(instances);
+            return false;
+        };
         for (steps, remedy) in std::mem::take(&mut self.remedies) {
-            match steps.checked_sub(1).filter(|_| next.is_some()) {
+            match steps.checked_sub(1) {
                 Some(steps) => self.remedies.push((steps, remedy)),
                 None => self.apply(remedy, instances),
             }
         }
-        let Some((fault, redraws)) = next else {
-            instances.iter().for_each(|instance| instance.proxy.clear_traps());
-            return false;
+        let Card::Strike(fault, redraws) = card else {
+            self.take_snapshot(workload);
+            return true;
         };
         let (index, mut rng) = (self.rng.usize(..2), self.rng.fork());
-        match self.strike(fault, index, &mut instances[index], &mut rng) {
+        match self.strike(fault, index, instances, workload, &mut rng) {
             Some(struck) => self.drawn.push((fault, struck)),
-            None => self.deck.extend(redraws.checked_sub(1).map(|redraws| (fault, redraws))),
+            None => self.deck.extend(redraws.checked_sub(1).map(|left| Card::Strike(fault, left))),
         }
         true
+    }
+
+    /// Adds faults that were dealt elsewhere.
+    pub fn count(&mut self, drawn: Vec<(Fault, Struck)>) {
+        self.drawn.extend(drawn);
     }
 
     /// Lets `changes` reach the instance only through a fresh list. Within the storm, the next
@@ -140,9 +209,11 @@ impl<'a> Storm<'a> {
         &mut self,
         fault: Fault,
         index: usize,
-        instance: &mut Instance,
+        instances: &mut [Instance; 2],
+        workload: &mut Workload,
         rng: &mut Rng,
     ) -> Option<Struck> {
+        let instance = &mut instances[index];
         let (replica, aim) = (rng.usize(..2), AIMS[rng.usize(..AIMS.len())]);
         let namespace = instance.namespaces()[rng.usize(..3)].to_owned();
         let (steps, requests) = (rng.usize(..6), rng.usize(1..8));
@@ -163,7 +234,8 @@ impl<'a> Storm<'a> {
                 return Some(instance.proxy.stall_watches(aim));
             }
             Fault::Kill | Fault::Terminate => {
-                let replica = self.last_copy(index, instance).map_or(replica, |kept| 1 - kept);
+                let kept = self.last_copies(index, instance);
+                let replica = [replica, 1 - replica].into_iter().find(|it| !kept.contains(it))?;
                 let controller = instance.take_running(replica)?;
                 self.journal.note(format!("{fault:?} {}", controller.pod_name));
                 assert_eq!(controller.exit_status(), None, "a controller ended by itself");
@@ -182,11 +254,32 @@ impl<'a> Storm<'a> {
             }
             Fault::RestartApiServer => {
                 note(&"");
-                self.s.plane().restart_api_server();
-                let path = Kind::SEALED_SECRET.collection(&namespace);
-                eventually("SealedSecrets to be served", || {
-                    self.s.admin().request("GET", &path, &Value::Null).status == 200
-                });
+                self.member.restart_api_server();
+            }
+            Fault::RestoreEtcd => self.restore_snapshot(instances, workload),
+            Fault::Retire => workload.retire(index, instances)?,
+            Fault::RestoreWithoutOwners => workload.restore_without_owners()?,
+            Fault::MutatingWebhook | Fault::DenyingWebhook | Fault::HangingWebhook => {
+                let misdeed = match fault {
+                    Fault::DenyingWebhook => Misdeed::Deny,
+                    Fault::HangingWebhook => Misdeed::Hang,
+                    _ if rng.bool() => Misdeed::ChangeItem,
+                    _ => Misdeed::RemoveItem,
+                };
+                // A keyring has no item that the webhook would change.
+                let first = usize::from(fault == Fault::MutatingWebhook);
+                let namespace = instance.namespaces()[rng.usize(first..3)].to_owned();
+                self.plan(steps, Remedy::MendWebhook { namespace: namespace.clone() })?;
+                self.journal.note(format!("{misdeed:?} {namespace}"));
+                let struck = self.admissions.misbehave(&namespace, misdeed);
+                workload.stir(&namespace, instances);
+                return Some(struck);
+            }
+            Fault::RivalWriter => {
+                let Slot { namespace, name, .. } = rng.choice(&workload.slots)?;
+                self.plan(steps, Remedy::StopRival)?;
+                self.journal.note(format!("{fault:?} {namespace}/{name}"));
+                self.rival = Some(Rival::start(self.s.admin(), namespace, name));
             }
             Fault::Compact => {
                 note(&"");
@@ -215,13 +308,50 @@ impl<'a> Storm<'a> {
         is_new.then(|| self.remedies.push((steps, remedy)))
     }
 
-    fn apply(&self, remedy: Remedy, instances: &mut [Instance; 2]) {
+    fn apply(&mut self, remedy: Remedy, instances: &mut [Instance; 2]) {
         self.journal.note(format!("{remedy:?}"));
         match remedy {
             Remedy::Revive { instance, replica } => instances[instance].revive(replica),
             Remedy::Grant { instance, namespace } => instances[instance].tenant.grant(&namespace),
             Remedy::EmptyQuota { namespace } => self.allow_secrets(&namespace, "1000"),
+            Remedy::MendWebhook { namespace } => self.admissions.behave(&namespace),
+            Remedy::StopRival => self.rival = None,
         }
+    }
+
+    fn end_all_faults(&mut self, instances: &mut [Instance; 2]) {
+        for (_, remedy) in std::mem::take(&mut self.remedies) {
+            self.apply(remedy, instances);
+        }
+        instances.iter().for_each(|instance| instance.proxy.clear_traps());
+    }
+
+    fn take_snapshot(&mut self, workload: &Workload) {
+        self.member.take_snapshot();
+        self.journal.note("the snapshot is taken".into());
+        let mut remedies = self.remedies.clone();
+        remedies.retain(|(_, it)| matches!(it, Remedy::Grant { .. } | Remedy::EmptyQuota { .. }));
+        self.earlier = Earlier { slots: workload.slots.clone(), remedies };
+    }
+
+    /// The keys made since the snapshot will live only in the replicas, so those catch up first.
+    fn restore_snapshot(&mut self, instances: &mut [Instance; 2], workload: &mut Workload) {
+        self.end_all_faults(instances);
+        for (instance, last_copy) in instances.iter().zip(&mut self.last_copies) {
+            let keys = eventually_some("both replicas to hold the whole keyring", || {
+                let keyring = instance.keyring(self.s);
+                let is_held =
+                    instance.is_whole(&keyring) && instance.holders_of(&keyring).len() == 2;
+                is_held.then(|| stored_in(&keyring))
+            });
+            // Either may be making another key.
+            *last_copy = Some(LastCopy { replicas: vec![0, 1], keys });
+        }
+        self.member.restore_snapshot();
+        self.journal.note("RestoreEtcd".into());
+        let Earlier { slots, remedies } = std::mem::take(&mut self.earlier);
+        self.remedies = remedies;
+        workload.go_back_to(slots, instances);
     }
 
     /// Admission reads the status, which the controller manager is slow to set after a restart.
@@ -236,11 +366,13 @@ impl<'a> Storm<'a> {
         self.s.admin().patch_status(&quota, &json!({"hard": hard, "used": {"secrets": "0"}}));
     }
 
-    /// The replica that must live, while the keyring still lacks keys.
-    fn last_copy(&mut self, index: usize, instance: &Instance) -> Option<usize> {
-        let stored = instance.keyring(self.s).as_ref().map(key_items).unwrap_or_default();
-        self.last_copies[index].take_if(|copy| copy.keys.is_subset(&stored));
-        self.last_copies[index].as_ref().map(|copy| copy.replica)
+    /// The replicas that must live, while the keyring still lacks what they know.
+    fn last_copies(&mut self, index: usize, instance: &Instance) -> Vec<usize> {
+        let keyring = instance.keyring(self.s);
+        let accounted_for = &stored_in(&keyring) | &instance.retired;
+        self.last_copies[index]
+            .take_if(|copy| copy.keys.is_subset(&accounted_for) && instance.is_whole(&keyring));
+        self.last_copies[index].iter().flat_map(|copy| copy.replicas.clone()).collect()
     }
 
     fn damage_keyring(
@@ -250,26 +382,24 @@ impl<'a> Storm<'a> {
         instance: &Instance,
         rng: &mut Rng,
     ) -> Option<()> {
-        self.last_copy(index, instance).is_none().then_some(())?;
-        let mut keyring = instance.keyring(self.s)?;
-        let keys = key_items(&keyring);
-        let holders = instance.running().filter(|(_, controller)| {
-            controller.metric("tenantseal_keyring_keys", &[]) == Some(keys.len() as f64)
-        });
-        let (replica, holder) = rng.choice(holders.collect::<Vec<_>>())?;
+        self.last_copies(index, instance).is_empty().then_some(())?;
+        let mut keyring = instance.keyring(self.s);
+        let keys = stored_in(&keyring);
+        let replica = rng.choice(instance.holders_of(&keyring))?;
         // Either write fails if a key was added meanwhile.
         let path = Kind::SECRET.path(namespace_of(&keyring), name_of(&keyring));
         let reply = if fault == Fault::DeleteKeyring {
             let version = json!({"resourceVersion": keyring["metadata"]["resourceVersion"]});
             self.s.admin().request("DELETE", &path, &json!({"preconditions": version}))
         } else {
-            (keys.len() > 1).then_some(())?;
+            (keys != stored_in(&instance.old_backup)).then_some(())?;
             keyring["data"] = instance.old_backup["data"].clone();
             self.s.admin().request("PUT", &path, &keyring)
         };
         (reply.status != 409).then(|| reply.success())?;
-        self.journal.note(format!("{fault:?}; {} holds its {} keys", holder.pod_name, keys.len()));
-        self.last_copies[index] = Some(LastCopy { replica, keys });
+        self.journal
+            .note(format!("{fault:?} {}; replica {replica} holds {keys:?}", instance.tenant.id));
+        self.last_copies[index] = Some(LastCopy { replicas: vec![replica], keys });
         Some(())
     }
 }

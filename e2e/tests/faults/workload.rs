@@ -1,16 +1,18 @@
 //! What the tenants do, and so what the cluster must hold in the end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use tenantseal_e2e::*;
 
 use crate::instance::Instance;
 use crate::journal::Journal;
+use crate::keys::{Key, retired_in};
 
 pub type Items = BTreeMap<String, Vec<u8>>;
 
 /// A name that a SealedSecret, its Secret or somebody else's Secret may have.
+#[derive(Clone)]
 pub struct Slot {
     pub namespace: String,
     pub name: String,
@@ -19,11 +21,24 @@ pub struct Slot {
     pub sealed: Option<Applied>,
     /// A Secret that belongs to neither tenant, as it was created.
     pub foreign: Option<Value>,
+    /// Its Secret once came back with no owner, so it may outlive its SealedSecret.
+    pub was_restored: bool,
 }
 
+#[derive(Clone)]
 pub struct Applied {
     pub items: Items,
+    /// The fingerprint.
+    key: String,
     user: usize,
+}
+
+/// What a SealedSecret has beside its `password`.
+#[derive(Default)]
+struct Shape {
+    has_token: bool,
+    has_template: bool,
+    is_immutable: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,10 +79,13 @@ pub struct Workload<'a> {
     journal: &'a Journal,
     rng: Rng,
     pub slots: Vec<Slot>,
-    /// What each generation of each SealedSecret stands for, by UID and generation.
-    pub history: BTreeMap<(String, i64), Items>,
-    /// The foreign Secrets that had changed by the time that their owner removed them.
-    pub changed_foreign: BTreeSet<String>,
+    /// What each generation of each SealedSecret stands for, by UID and generation. After etcd is
+    /// restored, a generation can come a second time.
+    pub history: BTreeMap<(String, i64), Vec<Items>>,
+    /// The slot of each SealedSecret that there has been, by UID.
+    places: BTreeMap<String, usize>,
+    /// What went wrong before its eyes.
+    pub findings: Vec<String>,
     pub changes: usize,
 }
 
@@ -99,11 +117,12 @@ impl<'a> Workload<'a> {
                 users: users.to_vec(),
                 sealed: None,
                 foreign: None,
+                was_restored: false,
             })
         });
-        let (history, changed_foreign, changes) = Default::default();
+        let (history, places, findings, changes) = Default::default();
         let mut workload =
-            Self { s, journal, rng, slots: slots.collect(), history, changed_foreign, changes };
+            Self { s, journal, rng, slots: slots.collect(), history, places, findings, changes };
         for slot in 0..workload.slots.len() {
             if slot % 6 == 0 {
                 workload.make(Change::Squat, slot, instances);
@@ -136,6 +155,84 @@ impl<'a> Workload<'a> {
         }
     }
 
+    /// Gives the first name in `namespace` new values, a Secret that can be changed and no squatter.
+    pub fn make_plain(&mut self, namespace: &str, instances: &[Instance; 2]) -> usize {
+        let index = self.slots.iter().position(|slot| slot.namespace == namespace).unwrap();
+        if self.slots[index].foreign.is_some() {
+            self.make(Change::Squat, index, instances);
+        }
+        let user = self.slots[index].users[0];
+        let key = instances[user].live_keys().pop().unwrap();
+        self.apply_as(index, user, &instances[user], &key, Shape::default());
+        index
+    }
+
+    /// Makes the controllers write a Secret in `namespace`, if any name there is theirs.
+    pub fn stir(&mut self, namespace: &str, instances: &[Instance; 2]) {
+        let is_here = |slot: &Slot| slot.namespace == namespace && slot.foreign.is_none();
+        if let Some(index) = self.slots.iter().position(is_here) {
+            self.make(Change::Apply, index, instances);
+        }
+    }
+
+    /// Tries to retire a key while it is in use, moves its objects to other keys, and tries again.
+    pub fn retire(&mut self, user: usize, instances: &mut [Instance; 2]) -> Option<()> {
+        let instance = &mut instances[user];
+        let mut keys = instance.live_keys();
+        // Another must be left to seal with.
+        (keys.len() > 1).then_some(())?;
+        let key = keys.remove(self.rng.usize(..keys.len())).fingerprint;
+        let (s, Tenant { home, id, .. }) = (self.s, &instance.tenant);
+        self.journal.note(format!("Retire {id} {key}"));
+        let attempt = || {
+            let retire = ["keys", "retire", &key, "--key-size=2048", "--controller-id", id];
+            s.admin().cli(&retire).args(&["-n", home]).run();
+            retired_in(&instance.keyring(s)).contains(&key)
+        };
+        let users = self.sealed_with(|used| *used == key);
+        if !users.is_empty() && attempt() {
+            self.findings.push(format!("keys: {key} was retired while it was in use"));
+        }
+        for index in users {
+            let other = &keys[self.rng.usize(..keys.len())];
+            self.apply_as(index, user, instance, other, Shape::default());
+        }
+        attempt().then(|| instance.retired.extend([key]))
+    }
+
+    /// The cluster is as it was at `earlier`. The teams seal again what needs a key retired since.
+    pub fn go_back_to(&mut self, earlier: Vec<Slot>, instances: &[Instance; 2]) {
+        self.slots = earlier;
+        let is_retired = |key: &String| instances.iter().any(|one| one.retired.contains(key));
+        for index in self.sealed_with(is_retired) {
+            self.make(Change::Apply, index, instances);
+        }
+    }
+
+    /// Loses one object and its Secret, and restores both as Velero does.
+    pub fn restore_without_owners(&mut self) -> Option<()> {
+        let admin = self.s.admin();
+        let index = self.rng.fork().choice(self.sealed_with(|_| true))?;
+        let slot = &mut self.slots[index];
+        let sealed = admin.get(Kind::SEALED_SECRET, &slot.namespace, &slot.name);
+        let secret = self.s.find_secret(&sealed)?;
+        secret["metadata"]["ownerReferences"].as_array()?;
+        self.journal.note(format!("RestoreWithoutOwners {}/{}", slot.namespace, slot.name));
+        admin.delete(&sealed);
+        // The garbage collector, a controller or the quota may come between.
+        admin.request("DELETE", &slot.path(Kind::SECRET), &Value::Null);
+        let came_back = admin.restore_as_velero(&secret).status == 200;
+        let restored = admin.restore_as_velero(&sealed).success().json();
+        slot.was_restored = true;
+        self.remember(index, &restored["metadata"]);
+        came_back.then_some(())
+    }
+
+    fn sealed_with(&self, is_wanted: impl Fn(&String) -> bool) -> Vec<usize> {
+        let uses = |index: &usize| self.slots[*index].sealed.iter().any(|it| is_wanted(&it.key));
+        (0..self.slots.len()).filter(uses).collect()
+    }
+
     fn make(&mut self, change: Change, index: usize, instances: &[Instance; 2]) {
         let (admin, slot, mut rng) = (self.s.admin(), &mut self.slots[index], self.rng.fork());
         let user = slot.sealed.as_ref().map_or(slot.users[0], |sealed| sealed.user);
@@ -161,7 +258,7 @@ impl<'a> Workload<'a> {
                         json!({"resourceVersion": foreign["metadata"]["resourceVersion"]});
                     if attempt("DELETE", &secret_path, json!({"preconditions": version})).is_none()
                     {
-                        self.changed_foreign.insert(secret_path);
+                        self.findings.push(format!("foreign: {secret_path} was changed"));
                     }
                 }
                 None => {
@@ -201,37 +298,66 @@ impl<'a> Workload<'a> {
 
     /// New values, sealed with any certificate that the instance has ever published.
     fn apply(&mut self, index: usize, user: usize, instance: &Instance, rng: &mut Rng) {
-        let (s, slot, id) = (self.s, &mut self.slots[index], &instance.tenant.id);
+        let key = rng.fork().choice(instance.live_keys()).unwrap();
+        let shape = Shape {
+            has_token: rng.bool(),
+            has_template: rng.u8(..3) == 0,
+            is_immutable: rng.u8(..4) == 0,
+        };
+        self.apply_as(index, user, instance, &key, shape);
+    }
+
+    fn apply_as(
+        &mut self,
+        index: usize,
+        user: usize,
+        instance: &Instance,
+        key: &Key,
+        shape: Shape,
+    ) {
+        let (s, slot) = (self.s, &mut self.slots[index]);
         let password = s.marked("password");
         let mut items = vec![("password", password.clone())];
-        if rng.bool() {
+        if shape.has_token {
             items.push(("token", s.marked("token")));
         }
-        let certificate = rng.fork().choice(self.journal.published_certificates(id)).unwrap();
-        let mut object = seal(s, id, &certificate, &secret(&slot.namespace, &slot.name, &items));
-        if rng.u8(..3) == 0 {
+        let mut object =
+            key.seal(&instance.tenant.id, &secret(&slot.namespace, &slot.name, &items));
+        if shape.has_template {
             object["spec"]["template"]["data"] = json!({"url": "db://app:{{ .password }}@db"});
             items.push(("url", format!("db://app:{password}@db")));
         }
-        if rng.u8(..4) == 0 {
+        if shape.is_immutable {
             object["spec"]["template"]["immutable"] = true.into();
         }
         object["metadata"]["annotations"]["tenantseal.dev/replace"] = "true".into();
         let metadata = &s.admin().apply(&object)["metadata"];
         let items: Items =
             items.into_iter().map(|(item, value)| (item.into(), value.into())).collect();
-        self.history.insert(version(&metadata["uid"], &metadata["generation"]), items.clone());
-        slot.sealed = Some(Applied { items, user });
+        slot.sealed = Some(Applied { items, key: key.fingerprint.clone(), user });
+        self.remember(index, metadata);
+    }
+
+    /// Notes what the SealedSecret with this metadata stands for.
+    fn remember(&mut self, index: usize, metadata: &Value) {
+        let items = self.slots[index].sealed.iter().map(|applied| applied.items.clone());
+        let version = version(&metadata["uid"], &metadata["generation"]);
+        self.places.insert(version.0.clone(), index);
+        self.history.entry(version).or_default().extend(items);
+    }
+
+    /// The slot that an object of this name belongs to: a Secret that is being replaced has a second.
+    pub fn slot_of(&self, namespace: &str, name: &str) -> Option<&Slot> {
+        let slot = match name.strip_prefix("tenantseal-replacing-") {
+            Some(uid) => Some(&self.slots[*self.places.get(uid)?]),
+            None => self.slots.iter().find(|slot| slot.namespace == namespace && slot.name == name),
+        };
+        slot.filter(|slot| slot.namespace == namespace)
     }
 }
 
 pub fn version(uid: &Value, generation: &Value) -> (String, i64) {
     (text(uid).to_owned(), generation.as_i64().unwrap_or_default())
-}
-
-pub fn seal(s: &Scenario, id: &str, certificate: &str, secret: &Value) -> Value {
-    let seal = ["seal", "--cert", &s.write("cert.pem", certificate), "--controller-id", id];
-    s.cli(&seal).stdin(secret.to_string()).succeeds().document()
 }
 
 /// Only the leader heeds it.

@@ -1,0 +1,44 @@
+//! Keys by their fingerprints, as certificates and as the items of a keyring.
+
+use std::collections::BTreeSet;
+
+use data_encoding::{BASE64_NOPAD, HEXLOWER};
+use tenantseal_e2e::*;
+
+#[derive(Clone)]
+pub struct Key {
+    pub fingerprint: String,
+    pub certificate: String,
+}
+
+impl Key {
+    pub fn of(certificate: &str) -> Self {
+        let mut key = Self { fingerprint: String::new(), certificate: certificate.to_owned() };
+        let probe = key.seal("any", &secret("any", "probe", &[("a", "b")]));
+        key.fingerprint += text(&probe["metadata"]["annotations"]["tenantseal.dev/sealed-with"]);
+        key
+    }
+
+    /// With the library, which costs less than a process.
+    pub fn seal(&self, id: &str, secret: &Value) -> Value {
+        let sealer = tenantseal::Sealer::new(&self.certificate).and_then(|it| it.controller_id(id));
+        documents(&sealer.unwrap().seal(&secret.to_string()).unwrap()).remove(0)
+    }
+}
+
+/// The keys that a keyring's Secret holds.
+pub fn stored_in(keyring: &Value) -> BTreeSet<String> {
+    fingerprints(keyring, "key-", ".key")
+}
+
+/// The keys of which it holds a tombstone.
+pub fn retired_in(keyring: &Value) -> BTreeSet<String> {
+    fingerprints(keyring, "retired-", "")
+}
+
+fn fingerprints(keyring: &Value, prefix: &str, suffix: &str) -> BTreeSet<String> {
+    let items = keyring["data"].as_object().into_iter().flat_map(|data| data.keys());
+    let ids = items.filter_map(|item| item.strip_prefix(prefix)?.strip_suffix(suffix));
+    let digests = ids.map(|id| HEXLOWER.decode(id.as_bytes()).unwrap());
+    digests.map(|digest| format!("SHA256:{}", BASE64_NOPAD.encode(&digest))).collect()
+}
