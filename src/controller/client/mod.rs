@@ -1,5 +1,5 @@
-//! Requests to the API server, over the connection that `connect` makes. kube's own `Api` logs the bodies that it
-//! cannot parse and retries writes unasked; a holder of secrets and of a Lease can afford neither.
+//! Requests to the API server. kube's own `Api` logs the bodies that it cannot parse and retries
+//! writes unasked; a holder of secrets and of a Lease can afford neither.
 
 mod error;
 mod leadership;
