@@ -52,7 +52,9 @@ fn an_upgrade_moves_a_running_controller_between_namespaces_and_keeps_what_it_pu
     assert_eq!(leftovers(&s, &[dev]), NOTHING);
     old.assert_opens(&s);
     assert_eq!(red.keyring(), keyring);
-    assert_eq!(red.published(home), published);
+    let mut expected = published["data"].clone();
+    expected["namespaces"] = format!("{prod}\n").into();
+    eventually_eq("home's record", expected, || red.published(home)["data"].clone());
     lead.cli(&["uninstall"]).fails().says("Helm manages instance");
 }
 

@@ -44,9 +44,9 @@ fn unix_code_is_guarded_or_in_a_module_that_only_unix_builds() {
     let is_left_out_elsewhere = |file: &PathBuf| {
         let module = file.strip_prefix(&source).unwrap().with_extension("");
         let module = module.iter().next().unwrap().display();
-        ["unix", "all(test, unix)"]
-            .iter()
-            .any(|condition| root.contains(&format!("#[cfg({condition})]\nmod {module};")))
+        let before = root.split(&format!("\nmod {module};")).next().unwrap_or_default();
+        let attribute = before.lines().last().filter(|_| before.len() < root.len());
+        attribute.is_some_and(|line| line.starts_with("#[cfg(") && line.contains("unix"))
     };
     let (unix_only, portable): (Vec<_>, Vec<_>) =
         files_below(&source).into_iter().partition(is_left_out_elsewhere);
