@@ -14,6 +14,15 @@ groups:
           summary: SealedSecret {{ $labels.exported_namespace }}/{{ $labels.name }} is not synced
           description: Run `tenantseal status -n {{ $labels.namespace }}` for the reason.
 
+      # A rival that is slower than the repairs leaves the object synced at some scrapes.
+      - alert: TenantsealSecretContested
+        expr: sum by (job, namespace) (rate(tenantseal_drift_repairs_total{job=~"tenantseal-.+"}[5m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Somebody keeps changing a Secret that {{ $labels.job }} writes
+          description: The Secret's name recurs in the leader's log.
+
       # Not by state: a namespace that goes from one bad state to another must not restart the clock.
       - alert: TenantsealNamespaceNotServed
         expr: |

@@ -168,6 +168,23 @@ tests:
               description: Run `tenantseal doctor -n red-system` for the cause.
       - {alertname: TenantsealNoKey, eval_time: 12m}
 
+  - name: a Secret is repaired every minute; another instance repairs one once
+    interval: 1m
+    input_series:
+      - series: 'tenantseal_drift_repairs_total{job="tenantseal-red", namespace="red-system", pod="a"}'
+        values: 0+1x40
+      - series: 'tenantseal_drift_repairs_total{job="tenantseal-blue", namespace="blue-system", pod="a"}'
+        values: 0 1+0x39
+    alert_rule_test:
+      - {alertname: TenantsealSecretContested, eval_time: 29m}
+      - alertname: TenantsealSecretContested
+        eval_time: 33m
+        exp_alerts:
+          - exp_labels: {job: tenantseal-red, namespace: red-system, severity: warning}
+            exp_annotations:
+              summary: Somebody keeps changing a Secret that tenantseal-red writes
+              description: The Secret's name recurs in the leader's log.
+
   - name: one replica can no longer read the keyring
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 
 pub mod annotation;
 pub mod label;
+mod live;
 mod metadata;
 mod names;
 mod scope;
@@ -9,6 +10,7 @@ mod sealed_secret;
 mod secret;
 mod status;
 
+pub use live::LiveObject;
 pub use metadata::shallow_metadata;
 pub use names::{
     ControllerId, KeyringAccess, KeyringRef, NameError, Namespace, ObjectName, is_item_name,

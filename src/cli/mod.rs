@@ -7,7 +7,7 @@ mod recipient;
 mod terminal;
 
 #[cfg(test)]
-pub use cluster::installed::Installed;
+pub use cluster::{installed::Installed, key_usage::Partial};
 
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;

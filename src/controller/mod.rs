@@ -83,7 +83,7 @@ async fn run(flags: Flags) -> anyhow::Result<()> {
     let renewal_requests = signal(SignalKind::user_defined1())?;
 
     let connection = crate::connect::for_controller(flags.kubeconfig.as_deref()).await?;
-    let settings = Arc::new(settle(flags, &connection.namespace)?);
+    let settings = Arc::new(settings_from(flags, &connection.namespace)?);
     let pool = Pool::for_available_cpus().context("cannot start threads")?;
     let (version, cpus) = (env!("CARGO_PKG_VERSION"), pool.cpus());
     info!(version, id = %settings.id, home = %settings.home, cpus, "starting");
@@ -120,7 +120,7 @@ async fn run(flags: Flags) -> anyhow::Result<()> {
     result
 }
 
-fn settle(flags: Flags, context_namespace: &str) -> anyhow::Result<Settings> {
+fn settings_from(flags: Flags, context_namespace: &str) -> anyhow::Result<Settings> {
     if flags.watch_for_secrets {
         info!("--watch-for-secrets is not needed: the keyring and --import-keys are always live");
     }

@@ -17,14 +17,14 @@ const MAX_FROM_ONE_NAMESPACE: usize = 512;
 const MAX_FROM_ALL_NAMESPACES: usize = 2048;
 
 /// Keys, each with the namespace whose record first told of it.
-pub type Witnessed = BTreeMap<Fingerprint, Namespace>;
+pub type KeyOrigins = BTreeMap<Fingerprint, Namespace>;
 
 /// The union of records. It only grows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyHistory {
     home: Namespace,
-    published: Witnessed,
-    retired: Witnessed,
+    published: KeyOrigins,
+    retired: KeyOrigins,
     replaced: BTreeSet<Fingerprint>,
 }
 
@@ -38,7 +38,7 @@ impl KeyHistory {
     pub fn absorb(&mut self, namespace: &Namespace, record: &KeyRecord) {
         let is_home = *namespace == self.home;
         let mut room = if is_home { usize::MAX } else { self.room_for(namespace) };
-        let mut note = |list: &mut Witnessed, key: &Fingerprint| {
+        let mut note = |list: &mut KeyOrigins, key: &Fingerprint| {
             if room > 0 && !list.contains_key(key) {
                 let origin = record.reported_in.get(key).filter(|_| is_home);
                 list.insert(*key, origin.unwrap_or(namespace).clone());
@@ -70,12 +70,12 @@ impl KeyHistory {
 
     /// Keys that were published, and that `stored` neither has nor has retired. A record's word
     /// that one was retired does not do, or a forged one could silence the alarm.
-    pub fn lost(&self, stored: &Keyring) -> Witnessed {
+    pub fn lost(&self, stored: &Keyring) -> KeyOrigins {
         only(&self.published, |key| !stored.accounts_for(key))
     }
 
     /// Keys that were retired, and that `keyring` has again.
-    pub fn revived(&self, keyring: &Keyring) -> Witnessed {
+    pub fn revived(&self, keyring: &Keyring) -> KeyOrigins {
         only(&self.retired, |key| keyring.get(key).is_some())
     }
 
@@ -86,11 +86,21 @@ impl KeyHistory {
             && (!self.replaced.contains(&key) || self.lost(stored).is_empty())
     }
 
+    /// Whether a new key must come with the retirement of `doomed`: that one seals, or is lost and
+    /// all that keeps a replaced key from sealing again.
+    pub fn needs_successor(&self, doomed: Fingerprint, stored: &Keyring) -> bool {
+        stored.sealing_key().map(Key::fingerprint).is_some_and(|sealing| {
+            sealing == doomed || (self.replaced.contains(&sealing) && !stored.accounts_for(&doomed))
+        })
+    }
+
     /// Home's record for a controller that has the keys of `known`, while a restart would find
     /// those of `stored`.
     pub fn record(&self, known: &Keyring, stored: &Keyring) -> KeyRecord {
         let offered = known.sealing_key().filter(|key| self.may_offer(key.fingerprint(), stored));
-        let (lost, revived) = (self.lost(stored), self.revived(known));
+        let lost = self.lost(stored);
+        // These too, or a restart would take a forger's entries for home's, and make room for more.
+        let unconfirmed = only(&self.retired, |key| !stored.retired().contains_key(key));
         let enabled = known.keys().into_iter().filter(|key| key.is_enabled());
         let mut record = KeyRecord {
             certificate: offered.map(|key| key.certificate().clone()),
@@ -100,13 +110,14 @@ impl KeyHistory {
             replaced: None,
             reported_in: lost
                 .into_iter()
-                .chain(revived)
+                .chain(unconfirmed)
                 .filter(|(_, by)| *by != self.home)
                 .collect(),
         };
         if record.certificate.is_none() || !record.lost.is_empty() {
             let listed = record.listed_keys().filter(|key| self.replaced.contains(key));
             record.replaced = Some(listed.copied().collect());
+            // With what the certificate implies, so that reading it back tells nothing new.
             record.replaced = Some(record.replaced_keys());
         }
         record
@@ -122,7 +133,7 @@ impl KeyHistory {
     }
 }
 
-fn only(keys: &Witnessed, is_wanted: impl Fn(&Fingerprint) -> bool) -> Witnessed {
+fn only(keys: &KeyOrigins, is_wanted: impl Fn(&Fingerprint) -> bool) -> KeyOrigins {
     keys.iter().filter(|(key, _)| is_wanted(key)).map(|(key, by)| (*key, by.clone())).collect()
 }
 
@@ -204,6 +215,30 @@ mod tests {
         let forged = KeyRecord { retired: [id(1)].into(), ..KeyRecord::default() };
         let found = verdict(&record_of(&keyring(&[0, 1], &[])), &forged, &keyring(&[0], &[]));
         assert_eq!((found.offered(), found.lost), (None, [id(1)].into()));
+    }
+
+    #[test]
+    fn giving_up_a_lost_key_makes_a_successor_only_if_a_replaced_one_would_seal() {
+        let mut history = KeyHistory::new(&namespace("home"));
+        history.absorb(&namespace("home"), &record_of(&keyring(&[0, 1], &[])));
+        for (doomed, present, is_needed) in
+            [(1, &[0][..], true), (0, &[1], false), (0, &[0, 1], false), (1, &[0, 1], true)]
+        {
+            assert_eq!(history.needs_successor(id(doomed), &keyring(present, &[])), is_needed);
+        }
+    }
+
+    #[test]
+    fn a_restart_gives_a_forger_no_more_room() {
+        let (stored, mut at_home) = (keyring(&[0], &[]), KeyRecord::default());
+        for restart in 0..3 {
+            let invented =
+                |n| Fingerprint::from_hex(&format!("{:064x}", restart * 1000 + n)).unwrap();
+            let forged =
+                KeyRecord { retired: (0..1000).map(invented).collect(), ..KeyRecord::default() };
+            at_home = verdict(&at_home, &forged, &stored);
+            assert_eq!(at_home.retired.len(), MAX_FROM_ONE_NAMESPACE);
+        }
     }
 
     #[test]

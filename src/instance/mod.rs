@@ -21,7 +21,7 @@ pub use cluster::{CRD_NAME, cluster_manifests};
 pub use definition::Instance;
 pub use flag_values::{ListenAddress, parse_namespace_list};
 pub use flags::{Flags, LogFormat, RESERVED_FLAGS};
-pub use history::{KeyHistory, Witnessed};
+pub use history::{KeyHistory, KeyOrigins};
 pub use parser::{each_flag, flag_name};
 pub use permissions::{Place, Right};
 pub use published::{CERTIFICATE_ENTRY, KeyRecord, ListProblem, Published, listed_namespaces};

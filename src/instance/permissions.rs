@@ -275,6 +275,11 @@ impl Instance {
         [role, binding]
     }
 
+    /// The home that [`Self::grant`] put in the name of a keyring's Role.
+    pub fn home_in_role_name(name: &str) -> Option<Namespace> {
+        name.strip_suffix(".keyring")?.split_once('.')?.1.parse().ok()
+    }
+
     pub fn service_account(&self) -> Value {
         json!({
             "apiVersion": "v1",

@@ -20,8 +20,8 @@ const LOST: &str = "lost";
 const RETIRED: &str = "retired";
 const REPLACED: &str = "replaced";
 const REPORTED_IN: &str = "reported-in";
-/// Repeats the next two. The first release's chart sets those, so another team's manifests could
-/// overwrite them; only a controller writes this one.
+/// `<home>/<id>`. Only a controller writes it. The first release's chart sets `home` and
+/// `controller-id`, so another team's manifests could overwrite those.
 const HOLDER: &str = "holder";
 const HOME: &str = "home";
 const CONTROLLER_ID: &str = "controller-id";
@@ -57,7 +57,7 @@ pub struct KeyRecord {
     pub retired: BTreeSet<Fingerprint>,
     /// Keys that a newer one has taken over from. Left out while the certificate tells as much.
     pub replaced: Option<BTreeSet<Fingerprint>>,
-    /// Only in home: the namespace whose record raised the alarm about a key.
+    /// Only in home: for a key that the keyring does not bear out, the namespace that told of it.
     pub reported_in: BTreeMap<Fingerprint, Namespace>,
 }
 

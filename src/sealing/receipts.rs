@@ -10,13 +10,19 @@ use crate::api::{Receipt, SealedSecret, Stamp, Status, annotation, condition};
 use crate::crypto;
 use crate::template::RENDERER_VERSION;
 
-/// The settings of a controller that bear on the objects of one namespace: the allowed scopes,
-/// whether templates and whole Secrets are accepted, and the names that are kept for keys.
-#[derive(Serialize)]
-pub struct PolicyInputs<'a>(pub Option<String>, pub bool, pub bool, pub Option<Vec<&'a str>>);
+/// The settings of a controller that bear on the objects of one namespace.
+pub struct PolicyInputs<'a> {
+    /// Separated by commas; None allows all.
+    pub allowed_scopes: Option<String>,
+    pub templates: bool,
+    pub whole_secrets: bool,
+    /// The names that are kept for keys, in a namespace that holds any.
+    pub key_names: Option<Vec<&'a str>>,
+}
 
 impl PolicyInputs<'_> {
-    const DEFAULT: Self = Self(None, true, true, None);
+    const DEFAULT: Self =
+        Self { allowed_scopes: None, templates: true, whole_secrets: true, key_names: None };
 }
 
 /// All of an object that decides its Secret. `malformed` says that the spec could not be read.
@@ -29,6 +35,8 @@ fn object_inputs(sealed: &SealedSecret, malformed: bool) -> impl Serialize {
 /// Covers all but the keys and the live Secret that decides an outcome. It is made from
 /// ciphertext and settings only, so it tells nothing about a value.
 pub fn inputs_digest(sealed: &SealedSecret, malformed: bool, policy: &PolicyInputs) -> String {
+    let policy =
+        (&policy.allowed_scopes, policy.templates, policy.whole_secrets, &policy.key_names);
     let inputs = serde_json::to_vec(&(RENDERER_VERSION, policy, object_inputs(sealed, malformed)));
     BASE64URL_NOPAD.encode(&crypto::digest(inputs))
 }
@@ -61,8 +69,9 @@ fn fits_default_policy(sealed: &SealedSecret, receipt: &Receipt) -> bool {
     receipt.inputs == inputs_digest(sealed, false, &PolicyInputs::DEFAULT)
 }
 
-/// For a status of the first release, which has no stamp. A controller's policy can explain a
-/// digest that does not fit, and its clock a time that is too early; both together are a restore.
+/// A status of the first release has no stamp. It came from a backup if its receipt is older than
+/// the object and has another digest. Either sign alone proves nothing: the controller's clock may
+/// be behind, and its policy may not be the default one.
 fn was_restored(sealed: &SealedSecret) -> bool {
     let status = &sealed.status;
     let predates_object = || {

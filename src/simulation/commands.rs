@@ -9,10 +9,9 @@ use serde_json::{Value, json};
 
 use super::pick;
 use super::server::{HOME, NAMESPACES, Server, namespace};
-use crate::cli::Installed;
+use crate::cli::{Installed, Partial};
 use crate::instance::{KeyHistory, Published};
 use crate::keyring::Key;
-use crate::sealing::depends_on;
 
 /// One instance that serves all three namespaces, in the ways that a Deployment can say so.
 static DEPLOYMENTS: LazyLock<[Installed; 3]> = LazyLock::new(|| {
@@ -82,13 +81,10 @@ pub fn retire(server: &mut Server, now: Timestamp) -> String {
     let doomed = *pick(&present.chain(history.lost(&keyring).into_keys()).collect_vec());
 
     if !is_forced {
-        let keys = keyring.opening_keys();
-        let served = places
-            .iter()
-            .filter_map(|place| server.objects[*place].as_ref())
-            .filter(|it| installed.serves(&it.sealed));
-        let mut verdicts = served.map(|object| depends_on(&object.sealed, doomed, &keys));
-        if !installed.unknowns().is_empty() || verdicts.any(|verdict| verdict != Some(false)) {
+        let objects = places.iter().filter_map(|place| server.objects[*place].as_ref());
+        let found = objects.map(|it| it.sealed.clone()).filter(|it| installed.serves(it)).collect();
+        let dependants = Partial { found, blind_spots: installed.unknowns() };
+        if !dependants.obstacles_to_retiring(doomed, &keyring).is_empty() {
             return format!("keys retire {doomed} is refused");
         }
         assert!(
@@ -96,7 +92,7 @@ pub fn retire(server: &mut Server, now: Timestamp) -> String {
             "a key in use was erased"
         );
     }
-    if keyring.sealing_key().is_some_and(|key| key.fingerprint() == doomed) {
+    if history.needs_successor(doomed, &keyring) {
         let Some(successor) = server.new_key() else { return "no key is left to succeed".into() };
         keyring.renew(successor, now, Duration::ZERO);
     }

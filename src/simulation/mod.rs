@@ -13,7 +13,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::controller::keeper::{Event, Now, Post};
+use crate::controller::keeper::{Event, Now, ReplicaRole};
 use replica::Replica;
 use server::{NAMESPACES, Server};
 
@@ -107,10 +107,10 @@ impl World {
 
     fn elect(&mut self, index: usize) -> String {
         if let Some(old) = self.leader.take() {
-            self.tell(old, Event::Posted(Post::Follower), "");
+            self.tell(old, Event::RoleChanged(ReplicaRole::Follower), "");
         }
         self.leader = self.replicas[index].is_some().then_some(index);
-        self.tell(index, Event::Posted(Post::Leader), "leads")
+        self.tell(index, Event::RoleChanged(ReplicaRole::Leader), "leads")
     }
 
     fn tell(&mut self, index: usize, event: Event, what: &str) -> String {

@@ -9,7 +9,7 @@ use super::server::{HOME, NAMESPACES, Server, namespace};
 use crate::api::KeyringAccess;
 use crate::controller::claimant::{self, Claimant, Wanted};
 use crate::controller::keeper::{
-    Action, Depth, Event, Found, Keeper, Now, Post, ReadFailure, Rules, Survey,
+    Action, Depth, Event, Found, Keeper, Now, ReadFailure, ReplicaRole, Rules, Survey,
 };
 use crate::controller::{ApiError, Cause, KeyView, Kind};
 use crate::crypto::Fingerprint;
@@ -57,7 +57,7 @@ impl Replica {
         Self {
             keeper: Keeper::new(rules, now),
             inbox: VecDeque::new(),
-            phase: Phase::Hears(Event::Posted(Post::Follower)),
+            phase: Phase::Hears(Event::RoleChanged(ReplicaRole::Follower)),
             read: 0,
             watched: [None; 2],
             claims: Vec::new(),
@@ -86,7 +86,7 @@ impl Replica {
     }
 
     pub fn leave(&mut self, server: &mut Server, now: Now) {
-        self.phase = Phase::Hears(Event::Posted(Post::Leaving));
+        self.phase = Phase::Hears(Event::RoleChanged(ReplicaRole::Leaving));
         while !matches!(self.phase, Phase::Asks(Action::Wait(_))) {
             self.step_keeper(server, false, now);
         }
@@ -142,7 +142,7 @@ impl Replica {
 
     fn look(&mut self, server: &Server) -> Found {
         self.read = server.keyring.version;
-        let found = |keyring| Found::Keyring { keyring, is_full: false, is_untidy: false };
+        let found = |keyring| Found::Keyring { keyring, is_full: false, needs_rewrite: false };
         server.keyring.value.clone().map_or(Found::Nothing, found)
     }
 

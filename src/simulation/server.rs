@@ -91,7 +91,7 @@ impl Server {
         }
         let slot = &mut self.records[place];
         let uid = slot.value.take().map_or_else(|| slot.version.to_string(), |old| old.uid);
-        let stored = Stored { uid, published, is_untidy: false, is_immutable: false };
+        let stored = Stored { uid, published, needs_rewrite: false, is_immutable: false };
         slot.set(Some(stored.clone()));
         stored
     }

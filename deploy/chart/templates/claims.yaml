@@ -1,6 +1,8 @@
 {{- /*
 The controller never deletes a claim, so the release owns the ConfigMaps, and they go with it. They
-have no data: only a controller writes its name into one, so applying these takes nobody's claim.
+have no entries: only a controller writes its name into one, so applying these takes nobody's claim.
+`data` is empty and not absent: the first release set an entry, and a client-side apply that dropped
+the whole field would drop the controller's entries with it.
 Helm uninstalls RoleBindings before ConfigMaps, so a pod that is still ending cannot put one back.
 */}}
 {{- $watched := include "tenantseal.watched" . | splitList "\n" }}
@@ -9,6 +11,7 @@ Helm uninstalls RoleBindings before ConfigMaps, so a pod that is still ending ca
 apiVersion: v1
 kind: ConfigMap
 {{ include "tenantseal.metadata" (dict "root" $ "namespace" .) }}
+data: {}
 {{- end }}
 {{- if .Values.claimUnlabelled }}
 {{- range $watched }}
@@ -16,5 +19,6 @@ kind: ConfigMap
 apiVersion: v1
 kind: ConfigMap
 {{ include "tenantseal.metadata" (dict "root" $ "namespace" . "name" "tenantseal.unlabelled") }}
+data: {}
 {{- end }}
 {{- end }}

@@ -188,3 +188,29 @@ fn pod_security_restricted_admits_the_pod_with_no_fixed_user_or_group() {
         }
     }
 }
+
+#[test]
+fn a_client_side_apply_over_the_first_releases_chart_keeps_the_records() {
+    let s = Scenario::new();
+    let home = &s.namespace("system");
+    let (lead, values) = (s.user("admin", &[home]), json!({}));
+    let apply = |objects: &[Value]| {
+        lead.tool(Tool::Kubectl, &["apply", "-f", "-"]).stdin(yaml_stream(objects)).succeeds()
+    };
+    let rendered = crate::chart::template(&s, home, &values).succeeds().documents();
+    let mut first_release = rendered.clone();
+    for claim in first_release.iter_mut().filter(|object| object["data"] == json!({})) {
+        claim["data"]["home"] = home.as_str().into();
+    }
+    apply(&first_release);
+    let red = installed(&s, home, home, &values);
+    let controller = red.start();
+    let before = red.published(home);
+    controller.stop();
+
+    apply(&rendered);
+
+    for entry in ["cert.pem", "fingerprints", "holder"] {
+        assert_eq!(lead.refresh(&before)["data"][entry], before["data"][entry]);
+    }
+}

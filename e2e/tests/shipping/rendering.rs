@@ -57,7 +57,7 @@ fn the_chart_grants_and_runs_exactly_what_install_does() {
         let mut rendered = template(&s, HOME, &values).succeeds().documents();
         // Under `install` the controller makes its claims, and there is no budget.
         rendered.retain(|object| {
-            let is_claim = object["kind"] == "ConfigMap" && object["data"].is_null();
+            let is_claim = object["kind"] == "ConfigMap" && object["data"] == json!({});
             !is_claim && object["kind"] != "PodDisruptionBudget"
         });
         for object in &mut rendered {

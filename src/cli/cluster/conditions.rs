@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::core::Request;
+use kube::{Client, Resource};
 
 use super::claims;
-use super::installed::sealed_secrets;
 use super::objects::{Explain, FIELD_MANAGER, is_absent, is_lost_race};
-use crate::api::{Condition, ControllerId, Namespace, SealedSecret, condition};
+use super::sealed::{sealed_secret, sealed_secrets};
+use crate::api::{Condition, ControllerId, LiveObject, Namespace, SealedSecret, condition};
 use crate::cli::terminal::{describe, warn};
 use crate::instance::Instance;
 
@@ -87,16 +88,24 @@ async fn claimant(
 }
 
 async fn clear_one(client: &Client, mut sealed: SealedSecret) -> Result<()> {
-    let api = Api::<SealedSecret>::namespaced(client.clone(), sealed.namespace());
+    let request = Request::new(SealedSecret::url_path(&(), Some(sealed.namespace())));
     let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
     let action = format!("clear the conditions of {}/{}", sealed.namespace(), sealed.name());
     let mut attempts = 0;
     loop {
         sealed.status.conditions.retain(|found| !is_ours_alone(found));
         attempts += 1;
-        match api.replace_status(sealed.name(), &params, &sealed).await.explain(&action) {
+        let update = request.replace_subresource(
+            "status",
+            sealed.name(),
+            &params,
+            serde_json::to_vec(&sealed)?,
+        )?;
+        match client.request::<LiveObject>(update).await.explain(&action) {
             Err(error) if is_lost_race(&error) && attempts < ATTEMPTS => {
-                sealed = api.get(sealed.name()).await.explain(&action)?;
+                sealed = sealed_secret(client, &sealed.namespace().parse()?, sealed.name())
+                    .await
+                    .explain(&action)?;
             }
             Err(error) if !is_absent(&error) => return Err(error),
             _ => return Ok(()),

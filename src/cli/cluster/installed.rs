@@ -180,10 +180,23 @@ impl Installed {
         if let Some(settings) = installed.settings().filter(|_| installed.deployment.is_some()) {
             installed.instance =
                 Instance { id: id.clone(), home: home.clone(), ..Instance::of(settings) };
-        } else if let Some(keyring) = &installed.published.keyring {
+        }
+        // The first release publishes no settings, but does say where its keyring is.
+        let is_certain = installed.declared.as_ref().is_some_and(|it| it.unknowns.is_empty());
+        if let Some(keyring) = installed.published.keyring.as_ref().filter(|_| !is_certain) {
             installed.instance.keyring = KeyringAddress::resolve(keyring, home);
         }
         installed
+    }
+
+    /// For a look at an instance that has no Deployment: it is what its controller last said.
+    pub fn or_as_published(mut self) -> Self {
+        if let Some(settings) = self.settings().filter(|_| self.deployment.is_none()) {
+            let (id, home) = (self.instance.id.clone(), self.instance.home.clone());
+            let watched = self.coverage().listed().cloned().collect();
+            self.instance = Instance { id, home, watched, ..Instance::of(settings) };
+        }
+        self
     }
 
     /// The Deployment's if they are certain, else the best that is known.
@@ -275,20 +288,6 @@ impl Installed {
             }
         }
     }
-}
-
-pub async fn sealed_secrets(
-    client: &Client,
-    scope: Option<&Namespace>,
-) -> Result<Vec<SealedSecret>> {
-    let (api, place) = match scope {
-        Some(namespace) => {
-            (Api::namespaced(client.clone(), namespace.as_str()), namespace.as_str())
-        }
-        None => (Api::all(client.clone()), "the cluster"),
-    };
-    let listed = api.list(&ListParams::default()).await;
-    Ok(listed.explain(format_args!("list SealedSecrets in {place}"))?.items)
 }
 
 pub fn id_of(object: &impl ResourceExt) -> Option<ControllerId> {

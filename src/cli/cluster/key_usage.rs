@@ -1,17 +1,21 @@
 //! Which keys the SealedSecrets in the cluster depend on.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::installed::{Installed, id_of, sealed_secrets};
+use super::installed::{Installed, id_of};
 use super::objects::{Explain, is_forbidden};
-use crate::api::{ControllerId, Namespace, SealedSecret, label};
-use crate::instance::KeyringAddress;
-use crate::sealing::current_status;
+use super::sealed::live_objects;
+use crate::api::{ControllerId, LiveObject, Namespace, SealedSecret, label};
+use crate::crypto::Fingerprint;
+use crate::instance::{Instance, KeyringAddress};
+use crate::keyring::Keyring;
+use crate::sealing::{current_status, depends_on};
 
 /// From the receipt, else from the file's hint; none if neither tells. For display only.
 pub fn reported_keys(sealed: &SealedSecret) -> Vec<String> {
@@ -36,6 +40,22 @@ impl<T> Partial<T> {
             }
             other => other.map(Some),
         }
+    }
+}
+
+impl Partial<SealedSecret> {
+    /// Each reason not to erase `key`.
+    pub fn obstacles_to_retiring(self, key: Fingerprint, keyring: &Keyring) -> Vec<String> {
+        let all: Vec<_> = keyring.keys().into_iter().map(|key| key.private_key().clone()).collect();
+        let obstacle = |sealed: &SealedSecret| {
+            let verdict = match depends_on(sealed, key, &all) {
+                Some(false) => return None,
+                Some(true) => "uses it",
+                None => "does not open, so it may use it",
+            };
+            Some(format!("{}/{} {verdict}", sealed.namespace(), sealed.name()))
+        };
+        self.blind_spots.into_iter().chain(self.found.iter().filter_map(obstacle)).collect()
     }
 }
 
@@ -67,8 +87,20 @@ pub async fn dependants(
     let mut objects = Partial { found: Vec::new(), blind_spots: users.blind_spots.clone() };
     for user in &users.found {
         for scope in user.coverage().scopes() {
-            let listed = objects.unless_forbidden(sealed_secrets(client, scope).await)?;
-            objects.found.extend(listed.into_iter().flatten().filter(|sealed| user.serves(sealed)));
+            let listed = objects.unless_forbidden(live_objects(client, scope).await)?;
+            for LiveObject { sealed, malformed } in
+                listed.into_iter().flatten().filter(|it| user.serves(&it.sealed))
+            {
+                if malformed {
+                    objects.blind_spots.push(format!(
+                        "{}/{} is malformed",
+                        sealed.namespace(),
+                        sealed.name()
+                    ));
+                } else {
+                    objects.found.push(Arc::unwrap_or_clone(sealed));
+                }
+            }
         }
     }
     let mut counted = BTreeSet::new();
@@ -76,7 +108,7 @@ pub async fn dependants(
     Ok(objects)
 }
 
-/// The id and home of each instance that is bound to a Role that names the keyring.
+/// The id and home of each instance that has a Role that names the keyring.
 async fn bound_to(
     client: &Client,
     keyring: &KeyringAddress,
@@ -93,7 +125,10 @@ async fn bound_to(
     let bindings = Api::<RoleBinding>::namespaced(client.clone(), namespace)
         .list(&ListParams::default())
         .await;
-    let mut users = BTreeSet::new();
+    // One whose RoleBinding is gone still opens values with the keys that it has read.
+    let named_for =
+        |role: &Role| Some((id_of(role)?, Instance::home_in_role_name(&role.name_any())?));
+    let mut users: BTreeSet<_> = roles.iter().filter_map(named_for).collect();
     for binding in bindings.explain(format_args!("list RoleBindings in {namespace}"))? {
         let role = roles.iter().find(|role| role.name_any() == binding.role_ref.name);
         let homes = binding

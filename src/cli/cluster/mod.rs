@@ -10,5 +10,6 @@ pub mod leader;
 pub mod objects;
 pub mod preflight;
 pub mod records;
+pub mod sealed;
 
 pub use connection::{ClusterFlags, as_go_reads, block_on, with_kubectl_flags};

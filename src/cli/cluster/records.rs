@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::PostParams;
+use kube::api::{ListParams, PostParams};
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep};
 
@@ -16,7 +16,7 @@ use super::objects::{Explain, FIELD_MANAGER, is_forbidden, is_lost_race};
 use crate::api::Namespace;
 use crate::cli::terminal::{describe, warn};
 use crate::crypto::Fingerprint;
-use crate::instance::{CERTIFICATE_ENTRY, Instance, KeyHistory, Published};
+use crate::instance::{CERTIFICATE_ENTRY, Coverage, Instance, KeyHistory, Published};
 
 const REQUESTS_AT_ONCE: usize = 16;
 /// A controller that can see the keyring has published a change by then.
@@ -45,13 +45,27 @@ pub async fn history(client: &Client, installed: &Installed) -> Result<KeyHistor
 pub async fn record_retirement(client: &Client, installed: &Installed, key: Fingerprint) {
     let (instance, coverage) = (&installed.instance, installed.coverage());
     let our_turn = Instant::now() + CONTROLLERS_HEAD_START;
-    let namespaces: BTreeSet<_> = coverage.listed().chain([&instance.home]).collect();
+    let left_behind = match coverage {
+        Coverage::WholeCluster => with_records(client, instance).await,
+        Coverage::Listed(_) => Vec::new(),
+    };
+    let namespaces: BTreeSet<_> =
+        coverage.listed().chain([&instance.home]).chain(&left_behind).collect();
     let in_namespace = async |namespace| {
         if let Err(error) = record_retirement_in(client, instance, namespace, key, our_turn).await {
             warn(format_args!("{namespace} may still offer the retired key: {}", describe(&error)));
         }
     };
     stream::iter(namespaces).for_each_concurrent(REQUESTS_AT_ONCE, in_namespace).await;
+}
+
+/// An instance that once had a list of namespaces no longer updates its records there.
+async fn with_records(client: &Client, instance: &Instance) -> Vec<Namespace> {
+    let named = ListParams::default().fields(&format!("metadata.name={}", instance.name()));
+    let found = Api::<ConfigMap>::all(client.clone()).list_metadata(&named).await;
+    let found =
+        found.explain("look for records outside home").inspect_err(|error| warn(describe(error)));
+    found.into_iter().flatten().filter_map(|map| map.metadata.namespace?.parse().ok()).collect()
 }
 
 async fn record_retirement_in(

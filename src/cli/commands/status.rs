@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use crate::api::{ControllerId, SealedSecret, condition};
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::{Installed, InstanceFlags, Site, sealed_secrets};
+use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
 use crate::cli::cluster::key_usage;
 use crate::cli::cluster::objects::is_forbidden;
+use crate::cli::cluster::sealed::sealed_secrets;
 use crate::cli::terminal::{OutputFlag, short_key, table};
 use crate::cli::terminal::{describe, note, warn};
 use crate::sealing::current_status;

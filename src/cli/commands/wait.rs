@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use futures::StreamExt;
-use kube::Api;
 use serde::Serialize;
 
 use crate::api::{Namespace, Reason, SealedSecret, annotation, condition, is_object_name};
+use crate::cli::cluster::sealed::sealed_secret;
 use crate::cli::cluster::{ClusterFlags, block_on};
 use crate::cli::files::streams::{InputFlags, placed};
 use crate::cli::terminal::{OutputFlag, describe, one_line, table};
@@ -119,8 +119,7 @@ async fn follow(client: &kube::Client, rows: &mut [Row]) {
 
 impl Row {
     async fn look(&self, client: &kube::Client) -> Progress {
-        let api = Api::<SealedSecret>::namespaced(client.clone(), self.namespace.as_str());
-        match api.get(&self.name).await {
+        match sealed_secret(client, &self.namespace, &self.name).await {
             Ok(live) => Progress::of(&self.wanted, &live),
             Err(kube::Error::Api(status)) => match status.code {
                 404 => Progress::new(State::Pending, "NotFound", "it is not in the cluster"),

@@ -39,7 +39,8 @@ pub trait Carrier:
         let tidied = self.clone().with(&published, id);
         Stored {
             uid: self.metadata().uid.clone().unwrap_or_default(),
-            is_untidy: tidied.entries() != self.entries() || tidied.metadata() != self.metadata(),
+            needs_rewrite: tidied.entries() != self.entries()
+                || tidied.metadata() != self.metadata(),
             is_immutable: self.is_immutable(),
             published,
         }

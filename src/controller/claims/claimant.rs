@@ -12,7 +12,7 @@ use crate::instance::{Holder, KeyHistory, KeyRecord, Published};
 
 /// A running holder makes its deleted claim again within this time, however often it has to.
 const REPAIRS: Backoff = Backoff::new(&(Duration::from_millis(50)..=Duration::from_secs(2)));
-/// A loser waits this long to let it.
+/// An instance that lacks a claim waits this long after its deletion, so that the holder is first.
 const HOLDERS_HEAD_START: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Stored {
     pub uid: String,
     pub published: Published,
     /// It lacks our label, or has something that `published` does not show.
-    pub is_untidy: bool,
+    pub needs_rewrite: bool,
     pub is_immutable: bool,
 }
 
@@ -75,7 +75,7 @@ pub struct Claimant {
     has_told_keeper: bool,
     /// By UID. A claim changes hands only by deletion, so no edit can make two holders.
     won: Option<String>,
-    lost: Option<(String, Holder)>,
+    rival: Option<(String, Holder)>,
     take_over_at: Option<Instant>,
     sent: Option<Published>,
     repairs: Pace,
@@ -91,7 +91,7 @@ impl Claimant {
             seen: None,
             has_told_keeper: false,
             won: None,
-            lost: None,
+            rival: None,
             take_over_at: None,
             sent: None,
             repairs: Pace::new(REPAIRS),
@@ -107,19 +107,19 @@ impl Claimant {
             Event::Seen(Err(error)) => {
                 self.seen = None;
                 // Losing sight of a rival's claim does not free it.
-                if self.lost.is_none() {
+                if self.rival.is_none() {
                     self.state = ClaimState::Failed(error);
                 }
             }
             Event::Written(Ok(stored)) => {
                 // A webhook may have changed it, and would again.
-                if stored.is_untidy || self.sent.as_ref() != Some(&stored.published) {
+                if stored.needs_rewrite || self.sent.as_ref() != Some(&stored.published) {
                     self.failures.slow_down(now);
                 } else {
                     self.failures.reset();
                 }
                 self.repairs.slow_down(now);
-                (self.won, self.lost) = (Some(stored.uid.clone()), None);
+                (self.won, self.rival) = (Some(stored.uid.clone()), None);
                 self.see(Some(stored), us, now);
             }
             Event::Written(Err(error)) => {
@@ -141,15 +141,15 @@ impl Claimant {
             None => self.take_over_at = self.take_over_at.or(Some(now + HOLDERS_HEAD_START)),
             Some(Stored { uid, published: Published { holder, .. }, .. }) => {
                 self.take_over_at = None;
-                self.lost.take_if(|(lost, _)| lost != uid);
-                if self.lost.is_none() && self.won.as_ref() != Some(uid) {
-                    self.lost = holder.is_rival_of(us).then(|| (uid.clone(), holder.clone()));
+                self.rival.take_if(|(theirs, _)| theirs != uid);
+                if self.rival.is_none() && self.won.as_ref() != Some(uid) {
+                    self.rival = holder.is_rival_of(us).then(|| (uid.clone(), holder.clone()));
                     self.won = holder.is(us).then(|| uid.clone());
                 }
             }
         }
         self.seen = Some(stored);
-        if let Some((_, rival)) = &self.lost {
+        if let Some((_, rival)) = &self.rival {
             self.state = ClaimState::Taken(rival.clone());
         } else if self.is_ours() {
             self.state = ClaimState::Held;
@@ -162,10 +162,10 @@ impl Claimant {
 
     fn decide(&mut self, Wanted { mut published, history }: Wanted, now: Instant) -> Action {
         let Some(stored) = &self.seen else { return Action::Wait(None) };
-        if self.lost.is_some() && self.take_over_at.is_none_or(|time| time > now) {
+        if self.rival.is_some() && self.take_over_at.is_none_or(|time| time > now) {
             return Action::Wait(self.take_over_at);
         }
-        if let Some(Stored { published: old, is_untidy, is_immutable, .. }) = stored {
+        if let Some(Stored { published: old, needs_rewrite, is_immutable, .. }) = stored {
             let says_more = |history: &KeyHistory| !history.covers(&self.namespace, &old.keys);
             if !old.holder.is_rival_of(&published.holder) && history.is_some_and(says_more) {
                 if !std::mem::replace(&mut self.has_told_keeper, true) {
@@ -177,7 +177,7 @@ impl Claimant {
                 // A keeper that cannot read the keyring never answers, and the offer must go.
                 published.keys = old.keys.without_certificate();
             }
-            if *old == published && !is_untidy {
+            if *old == published && !needs_rewrite {
                 self.staleness = None;
                 return Action::Wait(None);
             }

@@ -12,7 +12,7 @@ fn holder(home: &str) -> Holder {
 
 fn stored(uid: &str, holder: Holder, keys: KeyRecord) -> Stored {
     let published = Published { holder, keys, ..Published::default() };
-    Stored { uid: uid.into(), published, is_untidy: false, is_immutable: false }
+    Stored { uid: uid.into(), published, needs_rewrite: false, is_immutable: false }
 }
 
 fn seen(uid: &str, holder: Holder) -> Event {

@@ -48,7 +48,7 @@ fn keep_in<C: Carrier>(
     contents: Contents,
 ) -> BoxStream<'static, ClaimState> {
     let name = claim.object_name(&context.settings.id);
-    let keeping = Keeping::<C> {
+    let task = ClaimTask::<C> {
         changes: context.api.watch(C::COLLECTION.within(&namespace).named(&name)),
         claimant: Claimant::new(namespace.clone()),
         keys: context.keys.clone(),
@@ -62,10 +62,10 @@ fn keep_in<C: Carrier>(
         problem: logging::Once::default(),
     };
     // Boxed, because each namespace's stream would otherwise hold room for it several times.
-    stream::unfold(Box::new(keeping), |mut it| async { Some((it.next_state().await, it)) }).boxed()
+    stream::unfold(Box::new(task), |mut it| async { Some((it.next_state().await, it)) }).boxed()
 }
 
-struct Keeping<C> {
+struct ClaimTask<C> {
     context: Arc<Context>,
     namespace: Namespace,
     name: String,
@@ -79,7 +79,7 @@ struct Keeping<C> {
     problem: logging::Once,
 }
 
-impl<C: Carrier> Keeping<C> {
+impl<C: Carrier> ClaimTask<C> {
     async fn next_state(&mut self) -> ClaimState {
         let before = self.claimant.state.clone();
         while self.claimant.state == before {
@@ -92,14 +92,14 @@ impl<C: Carrier> Keeping<C> {
                 () = waiting::changed(&mut self.served) => Event::Woke,
                 () = waiting::until(self.wake_at) => Event::Woke,
             };
-            self.wake_at = self.work_off(event).await;
+            self.wake_at = self.run_until_wait(event).await;
             self.report_staleness();
         }
         self.claimant.state.clone()
     }
 
     /// Does what the claimant asks until it wants to wait, and returns until when.
-    async fn work_off(&mut self, mut event: Event) -> Option<Instant> {
+    async fn run_until_wait(&mut self, mut event: Event) -> Option<Instant> {
         loop {
             let view = self.keys.views.borrow_and_update().clone();
             let wanted = self.wanted(view.as_deref());

@@ -69,7 +69,7 @@ impl ApiServer {
         futures::stream::unfold(watcher, next).boxed()
     }
 
-    /// For when the server's history is seen to have gone back.
+    /// For when the server's history has gone back, or two watches contradict each other.
     pub fn relist_all_watches(&self) {
         self.distrust.send_replace(());
     }

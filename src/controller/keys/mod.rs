@@ -28,7 +28,7 @@ use super::runtime::{logging, waiting};
 use crate::api::{KeyringAccess, Namespace, Secret};
 use crate::instance::{Holder, KeyRecord, Published, Settings};
 use crate::keyring::{Key, Keyring, StoredKeyring};
-use keeper::{Action, Event, Keeper, Now, Post, ReadFailure, Rules};
+use keeper::{Action, Event, Keeper, Now, ReadFailure, ReplicaRole, Rules};
 use report::Report;
 use store::{Store, WriteError};
 use survey::Surveyor;
@@ -85,18 +85,22 @@ impl Keys {
             self.api.watch(Kind::ConfigMaps.within(home).named(&id.object_name()));
         let mut imports = imports::follow(&self.api, &self.settings);
         let mut leadership = leadership.listener();
-        let post = |it: &Leadership| {
-            Event::Posted(if it.is_leader() { Post::Leader } else { Post::Follower })
+        let role = |it: &Leadership| {
+            Event::RoleChanged(if it.is_leader() {
+                ReplicaRole::Leader
+            } else {
+                ReplicaRole::Follower
+            })
         };
-        let mut event = post(&leadership);
+        let mut event = role(&leadership);
         loop {
-            let wake_at = self.work_off(event).await;
+            let wake_at = self.run_until_wait(event).await;
             event = tokio::select! {
                 change = waiting::next(&mut keyring_changes) => self.keyring_changed(change),
                 change = waiting::next(&mut home_changes) => self.home_changed(change),
                 Some((namespace, record)) = self.records.recv() => Event::RecordSeen(namespace, record),
                 import = waiting::next(&mut imports) => Event::Import(import),
-                () = leadership.changed() => post(&leadership),
+                () = leadership.changed() => role(&leadership),
                 Some(()) = renewal_requests.recv() => Event::RenewalRequested,
                 () = sleep_until(wake_at) => Event::Woke,
             };
@@ -107,7 +111,9 @@ impl Keys {
     pub async fn save_before_exit(&mut self) {
         const PATIENCE: Duration = Duration::from_secs(3);
         if self.settings.flags.keyring_access == KeyringAccess::Manage {
-            let saved = timeout(PATIENCE, self.work_off(Event::Posted(Post::Leaving))).await;
+            let saved =
+                timeout(PATIENCE, self.run_until_wait(Event::RoleChanged(ReplicaRole::Leaving)))
+                    .await;
             if saved.is_err() || !self.keeper.is_all_stored() {
                 warn!("cannot make sure that the keyring Secret still holds every key");
             }
@@ -115,7 +121,7 @@ impl Keys {
     }
 
     /// Does what the keeper asks until it wants to wait, and returns until when.
-    async fn work_off(&mut self, mut event: Event) -> Instant {
+    async fn run_until_wait(&mut self, mut event: Event) -> Instant {
         loop {
             let action = self.keeper.step(event, now());
             self.publish(&action);

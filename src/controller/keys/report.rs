@@ -7,7 +7,7 @@ use super::keeper::Keeper;
 use crate::api::{KeyringAccess, Namespace};
 use crate::controller::metrics::KeyringMetrics;
 use crate::crypto::Certificate;
-use crate::instance::{Settings, Witnessed};
+use crate::instance::{KeyOrigins, Settings};
 use crate::keyring::{FormatError, StoredKeyring};
 
 pub struct Report<'a> {
@@ -99,7 +99,7 @@ impl Report<'_> {
 }
 
 /// A record can be forged, so the alarm says whose word it rests on.
-fn with_witnesses(keys: &Witnessed) -> String {
+fn with_witnesses(keys: &KeyOrigins) -> String {
     /// A line of the log is bounded, and the advice must fit in it.
     const MAX_NAMED: usize = 8;
     let named = |(key, witness): (_, &Namespace)| format!("{key} (recorded in {witness})");

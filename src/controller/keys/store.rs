@@ -89,7 +89,7 @@ impl Store {
                 Ok(stored) if stored.exists() => Found::Keyring {
                     keyring: stored.keyring.clone(),
                     is_full: stored.is_nearly_full(),
-                    is_untidy: self
+                    needs_rewrite: self
                         .render(stored, &stored.keyring)
                         .is_ok_and(|it| it != *stored.secret()),
                 },

@@ -19,6 +19,8 @@ use crate::instance::{Claim, Coverage, Holder, KeyRecord, Published, Settings, l
 
 /// A namespace that has not answered by then is read before its record is first written.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// There it is one list, which may be long, and no namespace can hold it up.
+const PATIENCE_WITH_A_WHOLE_CLUSTER: Duration = Duration::from_secs(60);
 
 type Records = Vec<(Namespace, KeyRecord)>;
 
@@ -50,10 +52,15 @@ impl Surveyor<'_> {
         let coverage =
             self.settings.coverage().union(Coverage::Listed(earlier.chain(listed).collect()));
 
+        // With --all-namespaces, home has the only record. If that is gone, receipts are all there is.
+        let (is_everywhere, has_record) =
+            (coverage == Coverage::WholeCluster, at_home.keys.listed_keys().next().is_some());
+        let depth = if is_everywhere && !has_record { Depth::Receipts } else { depth };
+        let patience = if is_everywhere { PATIENCE_WITH_A_WHOLE_CLUSTER } else { PATIENCE };
         let mut scopes = coverage.scopes();
         scopes.retain(|scope| depth == Depth::Receipts || scope.is_some_and(|it| it != home));
         let asked: FuturesUnordered<_> = scopes.iter().map(|it| self.traces(*it, depth)).collect();
-        let answers: Vec<_> = asked.take_until(sleep(PATIENCE)).collect().await;
+        let answers: Vec<_> = asked.take_until(sleep(patience)).collect().await;
         is_complete &= answers.len() == scopes.len() && answers.iter().all(Result::is_ok);
         let elsewhere = answers.into_iter().flatten().flatten().sorted_by(|a, b| a.0.cmp(&b.0));
         let records = std::iter::once((home.clone(), at_home.keys)).chain(elsewhere).collect();

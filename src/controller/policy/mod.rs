@@ -90,6 +90,11 @@ impl Policy {
         let scopes = self.allowed_scopes.as_ref().map(|allowed| allowed.iter().join(","));
         let names = || self.key_names.iter().map(ObjectName::as_str).collect();
         let guarded = self.key_namespaces.contains(namespace).then(names);
-        PolicyInputs(scopes, self.templates, self.whole_secrets, guarded)
+        PolicyInputs {
+            allowed_scopes: scopes,
+            templates: self.templates,
+            whole_secrets: self.whole_secrets,
+            key_names: guarded,
+        }
     }
 }

@@ -16,8 +16,8 @@ pub fn was_never_unsealed_into(secret: &Secret) -> bool {
     OurFields::by(secret, &[FIELD_MANAGER, BITNAMI_MANAGER, REPLACING_MANAGER]).sets.is_empty()
 }
 
-/// Whether the record says that we set an owner. Velero and its like leave owner references out, and keep the record of who set them. Whoever
-/// removes one from a live Secret also removes it from that record.
+/// Whether the record says that we set an owner. Velero and its like leave owner references out,
+/// and keep the record. Whoever removes one from a live Secret also removes it from the record.
 pub fn records_our_owner(secret: &Secret) -> bool {
     OurFields::by(secret, &[FIELD_MANAGER, REPLACING_MANAGER]).include_an_owner()
 }
@@ -81,7 +81,7 @@ impl<'a> OurFields<'a> {
         self.sets.iter().any(|set| parents.iter().fold(*set, |set, at| &set[at])[&key].is_object())
     }
 
-    fn include_an_owner(&self) -> bool {
+    pub fn include_an_owner(&self) -> bool {
         let owners =
             self.sets.iter().filter_map(|set| set["f:metadata"]["f:ownerReferences"].as_object());
         owners.flatten().any(|(key, _)| key.starts_with("k:"))
@@ -98,6 +98,18 @@ impl<'a> OurFields<'a> {
     pub fn claiming(&self, missing: &[(Part, &str)]) -> Option<Vec<ManagedFieldsEntry>> {
         missing.first().filter(|_| self.are_tracked())?;
         let mut entries = self.entries.to_vec();
+        // An owner from before a restore would stay on record even if the Secret is orphaned.
+        if missing.iter().any(|(part, _)| matches!(part, Part::Owner)) {
+            let by_us = |entry: &&mut ManagedFieldsEntry| {
+                matches!(entry.manager.as_deref(), Some(FIELD_MANAGER | REPLACING_MANAGER))
+            };
+            for set in entries.iter_mut().filter(by_us).filter_map(|entry| entry.fields_v1.as_mut())
+            {
+                if let Some(Value::Object(metadata)) = set.0.get_mut("f:metadata") {
+                    metadata.shift_remove("f:ownerReferences");
+                }
+            }
+        }
         let is_ours = |entry: &mut ManagedFieldsEntry| {
             entry.manager.as_deref() == Some(FIELD_MANAGER)
                 && entry.operation.as_deref() == Some("Update")

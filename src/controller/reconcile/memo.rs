@@ -51,7 +51,10 @@ impl Memo {
 
     pub(super) fn miss(&self) -> Option<&Miss> {
         match &self.outcome {
-            Outcome::Failed(Failure::Unseal(UnsealError::NoKey(miss))) => Some(miss),
+            Outcome::Failed(
+                Failure::Unseal(UnsealError::NoKey(miss))
+                | Failure::KeyLost(UnsealError::NoKey(miss)),
+            ) => Some(miss),
             _ => None,
         }
     }

@@ -12,14 +12,16 @@ mod stash;
 mod write;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
 
 pub use job::{Done, Gap, Job, StatusWrite, Work};
 pub use memo::{Memo, Seen};
-pub use outcome::{Effect, Outcome};
 #[cfg(test)]
-pub use outcome::{Evidence, Failure};
+pub use outcome::Evidence;
+pub use outcome::{Effect, Failure, Outcome};
 pub use stash::stash_name;
 
 use super::context::Context;
@@ -30,29 +32,42 @@ use crate::crypto::Fingerprint;
 use crate::sealing::{Opening, UnsealError};
 use write::Writer;
 
-pub async fn run(context: Arc<Context>, job: Job, keys: Arc<KeyView>, lane: Lane) -> Done {
+/// A status may go on saying "synced" for this long while the API server sits on a repair.
+const LONGEST_UNREPORTED_REPAIR: Duration = Duration::from_secs(2);
+
+pub async fn run(context: Arc<Context>, mut job: Job, keys: Arc<KeyView>, lane: Lane) -> Done {
     let started = Instant::now();
-    let mut writer = Writer::new(&context, &job);
-    let memo = match &job.earlier {
-        Some(earlier) if job.work == Work::Report => earlier.clone(),
-        _ => {
-            context.metrics.unseal_requests.inc();
-            let mut used = Vec::new();
-            let synced = match desired(&context, &job, &keys, &lane, &mut used).await {
-                Ok(desired) => writer.sync(&desired).await,
-                Err(failure) => Err(failure),
-            };
-            let outcome = synced.map_or_else(Outcome::Failed, |secret| {
-                let (inputs, keys) =
-                    (job.inputs.clone(), used.iter().map(ToString::to_string).collect());
-                Outcome::Unsealed(Receipt { inputs, stamp: None, secret, keys })
-            });
-            // More changes by the same writer do not make it less true.
-            let is_contested = matches!(outcome, Outcome::Failed(outcome::Failure::Contested));
-            Memo { outcome, keys: used, secret: writer.seen.clone().filter(|_| !is_contested) }
+    let (found_wrong, finished) = (Notify::new(), Notify::new());
+    let mut writer = Writer::new(&context, &job, &found_wrong);
+    let attempt = async {
+        let memo = match &job.earlier {
+            Some(earlier) if job.work == Work::Report => earlier.clone(),
+            _ => attempt(&context, &job, &keys, &lane, &mut writer).await,
+        };
+        finished.notify_one();
+        memo
+    };
+    let status = &job.sealed.status;
+    let says_synced =
+        status.is_synced() && status.observed_generation == job.sealed.metadata.generation;
+    let interim = async {
+        let is_slow = async {
+            found_wrong.notified().await;
+            sleep(LONGEST_UNREPORTED_REPAIR).await
+        };
+        tokio::select! {
+            () = is_slow, if says_synced => {
+                let pending = Outcome::Failed(Failure::RepairPending);
+                Box::pin(report::report(&context, &job, &pending, Effect::None)).await
+            }
+            () = finished.notified() => StatusWrite::Needless,
         }
     };
+    let (memo, interim) = tokio::join!(attempt, interim);
     let Writer { seen, effect, .. } = writer;
+    if let StatusWrite::Written(sealed) = interim {
+        job.sealed = sealed;
+    }
     let status = report::report(&context, &job, &memo.outcome, effect).await;
     context.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());
     let secret = match seen {
@@ -62,6 +77,28 @@ pub async fn run(context: Arc<Context>, job: Job, keys: Arc<KeyView>, lane: Lane
     Done { job, memo, effect, secret, status }
 }
 
+async fn attempt(
+    context: &Context,
+    job: &Job,
+    keys: &KeyView,
+    lane: &Lane,
+    writer: &mut Writer<'_>,
+) -> Memo {
+    context.metrics.unseal_requests.inc();
+    let mut used = Vec::new();
+    let synced = match desired(context, job, keys, lane, &mut used).await {
+        Ok(desired) => writer.sync(&desired).await,
+        Err(failure) => Err(failure),
+    };
+    let outcome = synced.map_or_else(Outcome::Failed, |secret| {
+        let (inputs, keys) = (job.inputs.clone(), used.iter().map(ToString::to_string).collect());
+        Outcome::Unsealed(Receipt { inputs, stamp: None, secret, keys })
+    });
+    // More changes by the same writer do not make it less true.
+    let is_contested = matches!(outcome, Outcome::Failed(Failure::Contested));
+    Memo { outcome, keys: used, secret: writer.seen.clone().filter(|_| !is_contested) }
+}
+
 /// The Secret that the object stands for. `used` gets the keys that opened it.
 async fn desired(
     context: &Context,
@@ -69,19 +106,22 @@ async fn desired(
     keys: &KeyView,
     lane: &Lane,
     used: &mut Vec<Fingerprint>,
-) -> Result<Secret, outcome::Failure> {
+) -> Result<Secret, Failure> {
     let (Context { policy, pool, metrics, .. }, sealed) = (context, &job.sealed);
     if job.malformed {
-        return Err(outcome::Failure::Malformed);
+        return Err(Failure::Malformed);
     }
     policy.admit(sealed)?;
     let earlier_miss = job.earlier.as_ref().and_then(Memo::miss).cloned();
     let opening = Opening::new(sealed, pool.trial_order(sealed, &keys.opening), earlier_miss)?;
-    let mut opened = pool.open(lane, opening, &metrics.rsa_operations).await;
-    if let Err(UnsealError::NoKey(miss)) = &mut opened {
+    let opened = pool.open(lane, opening, &metrics.rsa_operations).await.map_err(|mut error| {
+        let UnsealError::NoKey(miss) = &mut error else { return Failure::Unseal(error) };
         miss.explain_by(&keys.record.retired);
-    }
-    let opened = opened?;
+        let receipted = sealed.status.receipt().into_iter().flat_map(|receipt| receipt.keys);
+        let was_lost =
+            receipted.filter_map(|key| key.parse().ok()).any(|key| keys.record.lost.contains(&key));
+        if was_lost { Failure::KeyLost(error) } else { Failure::Unseal(error) }
+    })?;
     used.extend(opened.keys());
     let desired = pool.render(lane, sealed.clone(), opened).await?;
     policy.guard_keys(&desired)?;

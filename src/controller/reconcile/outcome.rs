@@ -27,6 +27,9 @@ pub enum Failure {
     Malformed,
     #[error(transparent)]
     Unseal(#[from] UnsealError),
+    /// Its receipt stays, since that may be the last trace of the key.
+    #[error(transparent)]
+    KeyLost(UnsealError),
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(
@@ -53,6 +56,8 @@ pub enum Failure {
         "the patched Secret was deleted: its owner has a few seconds to make it again, before we do"
     )]
     AwaitingOwner,
+    #[error("the Secret was changed or deleted, and the API server has not yet taken its repair")]
+    RepairPending,
     #[error(transparent)]
     Api(#[from] ApiError),
 }
@@ -90,14 +95,14 @@ impl Failure {
             Self::Malformed | Self::Api(ApiError { cause: Cause::Invalid(_), .. }) => {
                 Reason::InvalidSpec
             }
-            Self::Unseal(error) => error.reason(),
+            Self::Unseal(error) | Self::KeyLost(error) => error.reason(),
             Self::Refused(Refusal::NoScope(_)) => Reason::InvalidSpec,
             Self::Refused(_) => Reason::Refused,
             Self::Altered { .. } => Reason::SecretAltered,
             Self::Contested | Self::AwaitingOwner => Reason::Contested,
             Self::NotManaged { .. } | Self::OtherController { .. } => Reason::NotManaged,
             Self::Immutable { .. } => Reason::SecretImmutable,
-            Self::Api(_) => Reason::ApiError,
+            Self::Api(_) | Self::RepairPending => Reason::ApiError,
         }
     }
 
@@ -105,7 +110,9 @@ impl Failure {
         match self {
             Self::NotManaged { .. } | Self::OtherController { .. } => ErrorStage::Unmanaged,
             Self::Api(ApiError { verb: "get", .. }) => ErrorStage::Fetch,
-            Self::Malformed | Self::Unseal(_) | Self::Refused(_) => ErrorStage::Unseal,
+            Self::Malformed | Self::Unseal(_) | Self::KeyLost(_) | Self::Refused(_) => {
+                ErrorStage::Unseal
+            }
             _ => ErrorStage::Update,
         }
     }
@@ -190,6 +197,9 @@ impl Outcome {
             Self::Failed(_) => {
                 conditions.push(condition(STALLED, TRUE, stamp.appended_to(&self.message())))
             }
+        }
+        if matches!(self, Self::Failed(Failure::KeyLost(_))) {
+            conditions.extend(sealed.status.condition(RECEIPT).cloned());
         }
         let is_foreign =
             |old: &&Condition| ![SYNCED, READY, STALLED, RECEIPT].contains(&old.type_.as_str());

@@ -70,9 +70,9 @@ pub fn plan(
         }
         // After a restore that drops owners, this is what shows that the Secret is ours.
         let uid = sealed.metadata.uid.as_deref().unwrap_or_default();
-        unclaimed.extend(
-            (wants_owner && !is_patched && !records_our_owner(live)).then_some((Part::Owner, uid)),
-        );
+        let is_recorded = OurFields::without_bitnamis(live).include(Part::Owner, uid);
+        unclaimed
+            .extend((wants_owner && !is_patched && !is_recorded).then_some((Part::Owner, uid)));
         // Left out, it stays as the API server has it.
         secret.metadata.managed_fields = ours.claiming(&unclaimed);
         return Ok(Action::Update(secret));
@@ -144,6 +144,16 @@ pub fn altered_items(sent: &Secret, held: &Secret) -> Vec<String> {
     altered.map(|(item, _)| item.clone()).collect()
 }
 
+/// The same for a new Secret, where another type or a lock would make us replace it again.
+pub fn altered_parts(sent: &Secret, held: &Secret) -> Vec<String> {
+    let is_locked = sent.immutable == Some(false) && held.immutable == Some(true);
+    let fields =
+        [(sent.effective_type() != held.effective_type(), "its type"), (is_locked, "`immutable`")];
+    let fields =
+        fields.into_iter().filter(|(is_altered, _)| *is_altered).map(|(_, name)| name.to_owned());
+    altered_items(sent, held).into_iter().chain(fields).collect()
+}
+
 fn wants_owner(desired: &Secret) -> bool {
     !annotation::is_set(desired.annotations(), annotation::SKIP_OWNER)
 }
@@ -153,6 +163,12 @@ fn ownership(sealed: &SealedSecret, desired: &Secret, live: &Secret) -> Result<O
     let mut owners = live.metadata.owner_references.iter().flatten();
     let is_controlled = match owners.find(|owner| owner.controller == Some(true)) {
         Some(controller) => stands_for(sealed, controller),
+        // Bitnami's field manager has too common a name to be enough without the annotation.
+        None if is_marked(annotation::MANAGED)
+            && OurFields::with_bitnamis(live).include_an_owner() =>
+        {
+            true
+        }
         None => records_our_owner(live),
     };
     let both_skip_owner = !wants_owner(desired) && is_marked(annotation::SKIP_OWNER);

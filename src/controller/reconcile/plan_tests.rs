@@ -3,7 +3,7 @@ use serde_json::{Map, Value, json};
 use super::fields::REPLACING_MANAGER;
 use super::job::Gap;
 use super::outcome::Failure;
-use super::plan::{Action, others_parts, plan, plan_after_gap};
+use super::plan::{Action, altered_parts, others_parts, plan, plan_after_gap};
 use crate::api::{SealedSecret, Secret, annotation};
 
 fn sealed(replace: bool) -> SealedSecret {
@@ -280,4 +280,44 @@ fn a_patched_secret_with_others_items_goes_with_the_sealed_secret_only_if_it_is_
     let again = stored(again, &Secret::default(), "tenantseal");
     assert_eq!(again.metadata.owner_references, None);
     assert!(matches!(plan(&sealed(false), &desired, Some(&again)), Ok(Action::Keep(_))));
+}
+
+#[test]
+fn what_admission_changed_is_named() {
+    let sent = Secret { immutable: Some(false), ..secret_with(json!({}), &["a", "b"]) };
+    let mut held = Secret {
+        type_: Some("Opaque".into()),
+        ..secret_with(json!({"labels": {"x": "y"}}), &["a", "b", "c"])
+    };
+    assert!(altered_parts(&sent, &held).is_empty());
+    held.data.remove("a");
+    held.data.insert("b".into(), "other".into());
+    (held.type_, held.immutable) = (Some("other".into()), Some(true));
+    assert_eq!(altered_parts(&sent, &held), ["a", "b", "its type", "`immutable`"]);
+}
+
+#[test]
+fn a_restored_secret_keeps_others_items_and_only_its_new_owner_is_on_record() {
+    let fields = json!({"f:metadata": {"f:ownerReferences": {"k:{\"uid\":\"old\"}": {}}}});
+    for (manager, managed) in [("tenantseal", ""), (REPLACING_MANAGER, ""), ("controller", "true")]
+    {
+        let record = json!([{"manager": manager, "operation": "Update", "fieldsV1": fields}]);
+        let metadata =
+            json!({"managedFields": record, "annotations": {annotation::MANAGED: managed}});
+        let (desired, live) =
+            (secret_with(json!({}), &["ours"]), secret_with(metadata, &["ours", "theirs"]));
+        let Ok(Action::Update(after)) = plan(&sealed(false), &desired, Some(&live)) else {
+            panic!()
+        };
+        assert_eq!(after.data, live.data);
+        let entries = after.metadata.managed_fields.unwrap();
+        let ours = json!(
+            entries
+                .iter()
+                .filter(|it| it.manager.as_deref() != Some("controller"))
+                .collect::<Vec<_>>()
+        )
+        .to_string();
+        assert!(ours.contains("new") && !ours.contains("old"), "{ours}");
+    }
 }

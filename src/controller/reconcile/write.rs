@@ -1,12 +1,13 @@
 //! Reads an object's Secret, does what the plan says, and checks what the API server made of it.
 
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::fields::REPLACING_MANAGER;
 use super::job::{Gap, Job, Work};
 use super::memo::{Memo, Seen};
 use super::outcome::{Effect, Evidence, Failure, Outcome};
-use super::plan::{Action, altered_items, plan, plan_after_gap};
+use super::plan::{Action, altered_items, altered_parts, plan, plan_after_gap};
 use super::stash::Stash;
 use crate::api::{Secret, SecretVersion, annotation};
 use crate::controller::client::{ApiError, Cause, Collection, Kind};
@@ -20,15 +21,17 @@ pub struct Writer<'a> {
     context: &'a Context,
     job: &'a Job,
     secrets: Collection,
+    found_wrong: &'a Notify,
     /// The Secret as it was last read or written.
     pub seen: Option<Seen>,
     pub effect: Effect,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(context: &'a Context, job: &'a Job) -> Self {
+    /// `found_wrong` is told before each write.
+    pub fn new(context: &'a Context, job: &'a Job, found_wrong: &'a Notify) -> Self {
         let secrets = Kind::Secrets.within(&job.namespace);
-        Self { context, job, secrets, seen: None, effect: Effect::None }
+        Self { context, job, secrets, found_wrong, seen: None, effect: Effect::None }
     }
 
     /// The version of the Secret that the API server was seen to hold with our values.
@@ -50,6 +53,9 @@ impl<'a> Writer<'a> {
             };
             self.seen = Some(live.as_ref().map_or(Seen::Absent, |live| Seen::At(live.version())));
             let action = self.plan(desired, live.as_ref(), &stash)?;
+            if !matches!(action, Action::Keep(_)) {
+                self.found_wrong.notify_one();
+            }
             // Until the next plan has claimed them, none of a replacement's parts count as ours.
             let is_last_step = !matches!(action, Action::Replace { .. } | Action::Restore(_));
             match Box::pin(self.act(action, desired, &mut stash)).await {
@@ -88,7 +94,9 @@ impl<'a> Writer<'a> {
         if let Action::Restore(new) = &action {
             policy.guard_keys(new)?;
         }
-        if job.work == Work::Check && !matches!(action, Action::Keep(_)) {
+        let replaces_again =
+            matches!(action, Action::Replace { .. }) && self.effect == Effect::WroteSecret;
+        if replaces_again || (job.work == Work::Check && !matches!(action, Action::Keep(_))) {
             return Err(Failure::Contested);
         }
         Ok(action)
@@ -101,6 +109,8 @@ impl<'a> Writer<'a> {
         stash: &mut Stash<'_>,
     ) -> Result<SecretVersion, Failure> {
         let (api, name) = (&self.context.api, self.job.sealed.name());
+        let compare =
+            if matches!(action, Action::Update(_)) { altered_items } else { altered_parts };
         let written: Secret = match action {
             Action::Keep(version) => return stash.remove().await.map(|()| version),
             Action::Create(secret) => api.create(&self.secrets, &secret).await?,
@@ -125,7 +135,7 @@ impl<'a> Writer<'a> {
         };
         (self.seen, self.effect) = (Some(Seen::At(written.version())), Effect::WroteSecret);
         stash.remove().await?;
-        let items = altered_items(desired, &written);
+        let items = compare(desired, &written);
         if items.is_empty() {
             return Ok(written.version());
         }
@@ -142,7 +152,7 @@ impl<'a> Writer<'a> {
         let stem = format!("{:.50}", twin.metadata.name.take().unwrap_or_default());
         twin.metadata.generate_name = Some(format!("{}-", stem.trim_end_matches('.')));
         let admitted = self.context.api.rehearse_create(&self.secrets, &twin).await.ok().flatten();
-        match admitted.map(|admitted| altered_items(secret, &admitted)) {
+        match admitted.map(|admitted| altered_parts(secret, &admitted)) {
             Some(items) if !items.is_empty() => {
                 Err(Failure::Altered { items, shown_by: Evidence::DryRun })
             }

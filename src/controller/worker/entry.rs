@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::watched::{Selection, Watched};
-use crate::api::{Reason, Stamp};
+use super::watched::Selection;
+use crate::api::{LiveObject, Reason, Stamp};
 use crate::controller::reconcile::{Effect, Memo, Seen, StatusWrite, Work};
 use crate::controller::runtime::{Backoff, Pace};
 use crate::crypto::Fingerprint;
@@ -21,7 +21,7 @@ const FIRST_RETRY_WHEN_ALTERED: Duration = Duration::from_secs(5);
 const OWNERS_HEAD_START: Duration = Duration::from_secs(5);
 
 pub struct Entry {
-    pub object: Watched,
+    pub object: LiveObject,
     pub selection: Selection,
     /// The digest of all that decides the Secret.
     pub inputs: String,
@@ -53,7 +53,7 @@ pub struct Verdict {
 }
 
 impl Entry {
-    pub fn new(object: Watched, selection: Selection, inputs: String, stamp: Stamp) -> Self {
+    pub fn new(object: LiveObject, selection: Selection, inputs: String, stamp: Stamp) -> Self {
         let [attempts, reports] = [Backoff::PER_OBJECT; 2].map(Pace::new);
         let (memo, shown_as, checked_at) = (None, None, None);
         Self { object, selection, inputs, stamp, memo, shown_as, attempts, reports, checked_at }

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::entry::{Circumstances, Entry};
 use super::queue::{Priority, Queue};
-use super::watched::{SecretStub, Selection, Watched};
-use crate::api::{Namespace, SealedSecret, SecretVersion};
+use super::watched::{SecretStub, Selection};
+use crate::api::{LiveObject, Namespace, SealedSecret, SecretVersion};
 use crate::controller::client::is_newer;
 use crate::controller::policy::Policy;
 use crate::controller::reconcile::{Done, Gap, Job, Seen, StatusWrite, Work, stash_name};
@@ -24,9 +24,9 @@ pub struct Rules {
 }
 
 pub enum Event {
-    SealedListed(Selection, Vec<Watched>),
-    SealedApplied(Selection, Watched),
-    SealedDeleted(Selection, Watched),
+    SealedListed(Selection, Vec<LiveObject>),
+    SealedApplied(Selection, LiveObject),
+    SealedDeleted(Selection, LiveObject),
     SecretsListed(Vec<SecretStub>),
     SecretApplied(SecretStub),
     SecretDeleted(SecretStub),
@@ -37,6 +37,8 @@ pub enum Event {
 
 pub enum Action {
     Start(Box<Job>),
+    /// A list took an object from the other watch, and may be the older news of the two.
+    Relist,
     /// Sets an object's gauge to whether it is synced, or removes it.
     Gauge {
         name: String,
@@ -122,6 +124,10 @@ impl Objects {
                 gone.iter().for_each(|name| self.remove(name));
                 for object in objects {
                     let priority = priority_of(&object.sealed);
+                    let name = object.sealed.name().to_owned();
+                    if self.entries.get(&name).is_some_and(|entry| entry.selection != selection) {
+                        self.actions.push(Action::Relist);
+                    }
                     self.store(selection, object, priority);
                 }
                 self.overtaken.clone_from(self.queue.running());
@@ -184,7 +190,7 @@ impl Objects {
         std::mem::take(&mut self.actions)
     }
 
-    fn store(&mut self, selection: Selection, object: Watched, priority: Priority) {
+    fn store(&mut self, selection: Selection, object: LiveObject, priority: Priority) {
         let (sealed, policy) = (&object.sealed, self.rules.policy.in_namespace(&self.namespace));
         let name = sealed.name().to_owned();
         let (inputs, stamp) = (inputs_digest(sealed, object.malformed, &policy), stamp_of(sealed));
@@ -234,7 +240,11 @@ impl Objects {
     }
 
     fn secret_changed(&mut self, name: &str) {
-        if self.entries.contains_key(name) {
+        if let Some(entry) = self.entries.get_mut(name) {
+            // Its turn may be long in coming, and until then we do not know that it is synced.
+            if entry.memo.as_ref().is_some_and(|memo| memo.outcome.is_synced()) {
+                show(entry, None, &mut self.actions);
+            }
             self.queue.push(name, Priority::Changed);
         }
     }

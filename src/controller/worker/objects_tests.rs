@@ -15,11 +15,11 @@ fn dev() -> Namespace {
     "dev".parse().unwrap()
 }
 
-fn watched(object: &Value) -> Watched {
+fn watched(object: &Value) -> LiveObject {
     serde_json::from_str(&object.to_string()).unwrap()
 }
 
-fn db(version: u32, ciphertext: &str) -> Watched {
+fn db(version: u32, ciphertext: &str) -> LiveObject {
     let metadata = json!({"namespace": "dev", "name": "db", "uid": "1", "generation": 1, "resourceVersion": version.to_string()});
     watched(&json!({"metadata": metadata, "spec": {"encryptedData": {"a": ciphertext}}}))
 }
@@ -37,6 +37,7 @@ struct Run {
     objects: Objects,
     live_keys: BTreeSet<Fingerprint>,
     gauge: Option<bool>,
+    relists: usize,
     now: Instant,
 }
 
@@ -49,6 +50,7 @@ impl Run {
             objects: Objects::new(rules, dev()),
             live_keys: [id(0)].into(),
             gauge: None,
+            relists: 0,
             now: Instant::now(),
         }
     }
@@ -72,6 +74,7 @@ impl Run {
         for action in self.objects.act(outlook.as_ref(), self.now) {
             match action {
                 Action::Start(job) => started = Some(*job),
+                Action::Relist => self.relists += 1,
                 Action::Gauge { is_synced, .. } => self.gauge = is_synced,
             }
         }
@@ -248,4 +251,20 @@ fn the_owner_of_a_patched_secret_gets_to_make_it_again_first() {
     let job = run.next_job();
     assert_eq!((job.work, job.gap), (Work::Unseal, Some(Gap::PatchedSecretDeleted)));
     assert_eq!(run.now - deleted_at, Duration::from_secs(5));
+}
+
+#[test]
+fn a_list_that_takes_an_object_from_the_other_watch_has_both_list_again() {
+    let mut run = Run::settled();
+    run.step(Event::SealedListed(LABELLED, vec![db(1, "AAAA")]));
+    assert_eq!(run.relists, 0);
+    run.step(Event::SealedListed(Selection::Unlabelled, vec![db(0, "AAAA")]));
+    assert_eq!(run.relists, 1);
+}
+
+#[test]
+fn no_gauge_says_synced_while_a_changed_secret_waits_for_its_turn() {
+    let mut run = Run::settled();
+    run.objects.rules.max_jobs = 0;
+    assert!(run.step(Event::SecretDeleted(secret(11))).is_none() && run.gauge.is_none());
 }

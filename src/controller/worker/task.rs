@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::gate::{self, Duty, Gate, Source};
 use super::objects::{Action, Event, Objects, Outlook, Rules};
-use super::watched::{Located, SecretStub, Selection, Watched};
-use crate::api::{Namespace, condition, label};
+use super::watched::{Located, SecretStub, Selection};
+use crate::api::{LiveObject, Namespace, condition, label};
 use crate::controller::claims::{self, ClaimState};
 use crate::controller::client::{Change, Kind};
 use crate::controller::context::Context;
@@ -27,7 +27,7 @@ use crate::instance::Claim;
 const MIN_JOBS_AT_ONCE: usize = 8;
 
 enum Input {
-    Sealed(Selection, Box<Change<Watched>>),
+    Sealed(Selection, Box<Change<LiveObject>>),
     Secrets(Change<SecretStub>),
 }
 
@@ -267,6 +267,7 @@ impl Worker {
                             reconcile::run(context.clone(), *job, keys.clone(), lane.clone());
                         self.jobs.spawn(async { Box::new(work.await) });
                     }
+                    (Action::Relist, _) => context.api.relist_all_watches(),
                     (other, _) => set_gauge(context, namespace, other),
                 }
             }

@@ -1,13 +1,9 @@
 //! What a worker keeps of each watched object: as little as will do.
 
-use std::sync::Arc;
-
 use k8s_openapi::Resource;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::Deserialize;
 
-use crate::api::{SealedSecret, SecretVersion, shallow_metadata};
+use crate::api::{LiveObject, SealedSecret, SecretVersion};
 
 /// Which of an instance's two watches an object came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,38 +16,7 @@ pub trait Located {
     fn namespace(&self) -> &str;
 }
 
-/// A SealedSecret from the API server. Reading one never fails on its spec or status, so a
-/// malformed object cannot spoil the list that it is in.
-pub struct Watched {
-    pub sealed: Arc<SealedSecret>,
-    /// The spec does not have the fields' types, and `sealed` holds an empty one.
-    pub malformed: bool,
-}
-
-impl<'de> Deserialize<'de> for Watched {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Object<'a> {
-            #[serde(deserialize_with = "shallow_metadata")]
-            metadata: ObjectMeta,
-            #[serde(borrow)]
-            spec: Option<&'a RawValue>,
-            #[serde(borrow)]
-            status: Option<&'a RawValue>,
-        }
-        let Object { metadata, spec, status } = Object::deserialize(deserializer)?;
-        let spec = spec.and_then(|json| serde_json::from_str(json.get()).ok());
-        let status =
-            status.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
-        let malformed = spec.is_none();
-        Ok(Self {
-            sealed: Arc::new(SealedSecret { metadata, spec: spec.unwrap_or_default(), status }),
-            malformed,
-        })
-    }
-}
-
-impl Located for Watched {
+impl Located for LiveObject {
     fn namespace(&self) -> &str {
         self.sealed.namespace()
     }

@@ -40,7 +40,7 @@ impl Checkup<'_> {
         let rest = format!(
             "read {home}, the home of {id}, for its settings, leader, keyring and other namespaces"
         );
-        let mut findings = vec![Check("instance").unchecked(rest)];
+        let mut findings = vec![Check("instance").forbidden(rest)];
         findings.extend(self.losses_on_record());
         findings.extend(self.certificate());
         findings.extend(self.examine_contents(here).await);
@@ -87,7 +87,7 @@ impl Checkup<'_> {
         let history = records::history(self.client, self.installed).await?;
         let stored = match read_keyring(self.client, address).await {
             Err(error) if is_forbidden(&error) => {
-                let unchecked = KEYRING.unchecked(format_args!("read {address}"));
+                let unchecked = KEYRING.forbidden(format_args!("read {address}"));
                 return Ok(self.losses_on_record().chain([unchecked]).collect());
             }
             other => other?,

@@ -64,8 +64,12 @@ impl Check {
         Finding { level: Level::Problem, ..self.warning(message, fix) }
     }
 
-    fn unchecked(self, what: impl std::fmt::Display) -> Finding {
-        Finding { level: Level::Unchecked, ..self.ok(format!("not checked: you may not {what}")) }
+    fn forbidden(self, what: impl std::fmt::Display) -> Finding {
+        self.not_checked(format_args!("you may not {what}"))
+    }
+
+    fn not_checked(self, why: impl std::fmt::Display) -> Finding {
+        Finding { level: Level::Unchecked, ..self.ok(format!("not checked: {why}")) }
     }
 
     /// A check that could not be made has not passed. `needs` is what it has to be allowed.
@@ -75,7 +79,7 @@ impl Check {
         needs: impl std::fmt::Display,
     ) -> Vec<Finding> {
         findings.unwrap_or_else(|error| match is_forbidden(&error) {
-            true => vec![self.unchecked(needs)],
+            true => vec![self.forbidden(needs)],
             false => {
                 vec![self.problem(describe(&error), "mend that cause, and run this again")]
             }
@@ -122,19 +126,22 @@ async fn examine(site: &Site) -> Result<Vec<Finding>> {
         return Ok(vec![Check("crd").problem(format!("the cluster has no CRD {CRD_NAME}"), fix)]);
     }
     let mut findings = vec![Check("crd").ok(format!("{CRD_NAME} is served"))];
-    let located = match site.locate().await {
-        Err(error) if is_forbidden(&error) => {
-            findings.push(
-                Check("instance").unchecked(format_args!("list ConfigMaps in {}", site.namespace)),
-            );
+    let (id, home) = match site.locate().await {
+        Ok(Some(located)) => located,
+        Err(error) if !is_forbidden(&error) => return Err(error),
+        unlocated => {
+            let here = &site.namespace;
+            let (objects, is_served) = objects::examine_whoever_serves(client, here).await;
+            findings.push(match unlocated {
+                Err(_) => Check("instance").forbidden(format_args!("list ConfigMaps in {here}")),
+                Ok(_) if is_served && site.id.is_none() => Check("instance").not_checked(format_args!(
+                    "no instance has a record in {here}; one with --all-namespaces has it only in its home"
+                )),
+                Ok(_) => Check("instance").problem(site.nothing_here(), "or run `tenantseal install`"),
+            });
+            findings.extend(objects);
             return Ok(findings);
         }
-        located => located?,
-    };
-    let Some((id, home)) = located else {
-        findings
-            .push(Check("instance").problem(site.nothing_here(), "or run `tenantseal install`"));
-        return Ok(findings);
     };
     match Installed::load(client, &id, &home).await {
         Err(error) if is_forbidden(&error) => {
@@ -148,7 +155,7 @@ async fn examine(site: &Site) -> Result<Vec<Finding>> {
             );
         }
         installed => {
-            let checkup = Checkup { client, installed: &installed? };
+            let checkup = Checkup { client, installed: &installed?.or_as_published() };
             findings.extend(checkup.examine_home().await);
             findings.extend(checkup.examine_namespaces().await);
         }

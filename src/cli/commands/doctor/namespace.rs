@@ -80,6 +80,11 @@ impl Checkup<'_> {
 
     async fn rights(&self, namespace: &Namespace, places: &[Place]) -> Result<Vec<Finding>> {
         let instance = &self.installed.instance;
+        // `install` and the chart name the ServiceAccount as they name the list.
+        if self.installed.deployment.is_none() && instance.list != Some(instance.id.list_name()) {
+            let why = format_args!("no Deployment says as whom the controller runs in {namespace}");
+            return Ok(vec![RIGHTS.not_checked(why)]);
+        }
         let rights = places.iter().flat_map(|place| instance.rights(*place)).collect_vec();
         let answers = try_join_all(rights.iter().map(|right| self.holds(right, namespace))).await?;
         let mut missing = rights

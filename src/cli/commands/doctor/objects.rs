@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use itertools::Itertools;
+use kube::Client;
 
 use super::{Check, Checkup, Finding};
 use crate::api::{Namespace, Reason, SealedSecret, condition, label};
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::sealed_secrets;
+use crate::cli::cluster::sealed::sealed_secrets;
 use crate::sealing::current_status;
 
 const OBJECTS: Check = Check("objects");
@@ -58,36 +59,7 @@ impl Checkup<'_> {
         objects: impl Iterator<Item = (String, &'s SealedSecret)>,
         place: &str,
     ) -> Vec<Finding> {
-        let (mut failing, mut synced) = (BTreeMap::<Option<&str>, Vec<String>>::new(), 0);
-        for (name, sealed) in objects {
-            match current_status(sealed).and_then(|status| status.condition(condition::SYNCED)) {
-                Some(verdict) if verdict.is_true() => synced += 1,
-                verdict => {
-                    failing.entry(verdict.map(|it| it.reason.as_str())).or_default().push(name)
-                }
-            }
-        }
-        if failing.is_empty() {
-            return vec![OBJECTS.ok(format!("in {place}, all are synced: {synced}"))];
-        }
-        let finding = |(reason, names): (Option<&str>, Vec<String>)| match reason {
-            None => OBJECTS.warning(
-                format!("in {place}, no controller has reported on {}", named(&names)),
-                format!("if that lasts, {}", self.look_at_pods()),
-            ),
-            Some(reason) => OBJECTS.problem(
-                format!(
-                    "in {place}, not synced ({}): {}",
-                    if reason.is_empty() { "no reason" } else { reason },
-                    named(&names)
-                ),
-                match Reason::TRANSIENT.iter().any(|transient| transient.to_string() == reason) {
-                    true => "the controller keeps trying; `tenantseal status` shows the cause",
-                    false => "`tenantseal status` shows the cause and the fix",
-                },
-            ),
-        };
-        failing.into_iter().map(finding).collect()
+        failures(objects, place, &self.look_at_pods())
     }
 
     async fn unserved(&self, namespace: &Namespace, all: &[SealedSecret]) -> Result<Vec<Finding>> {
@@ -138,6 +110,58 @@ impl Checkup<'_> {
             Some(Err(_)) => false,
         })
     }
+}
+
+/// For a namespace whose instance cannot be told. Also says whether one of ours has reported there.
+pub async fn examine_whoever_serves(client: &Client, here: &Namespace) -> (Vec<Finding>, bool) {
+    let all = sealed_secrets(client, Some(here)).await;
+    let is_ours =
+        |sealed| current_status(sealed).is_some_and(|it| it.condition(condition::READY).is_some());
+    let is_served = all.as_ref().is_ok_and(|all| all.iter().any(is_ours));
+    let examine = |all: Vec<SealedSecret>| {
+        let named = all.iter().map(|sealed| (sealed.name().to_owned(), sealed));
+        if all.is_empty() {
+            Vec::new()
+        } else {
+            failures(named, here.as_str(), "ask whoever runs the controller")
+        }
+    };
+    (OBJECTS.outcome(all.map(examine), format_args!("list SealedSecrets in {here}")), is_served)
+}
+
+fn failures<'s>(
+    objects: impl Iterator<Item = (String, &'s SealedSecret)>,
+    place: &str,
+    if_silent: &str,
+) -> Vec<Finding> {
+    let (mut failing, mut synced) = (BTreeMap::<Option<&str>, Vec<String>>::new(), 0);
+    for (name, sealed) in objects {
+        match current_status(sealed).and_then(|status| status.condition(condition::SYNCED)) {
+            Some(verdict) if verdict.is_true() => synced += 1,
+            verdict => failing.entry(verdict.map(|it| it.reason.as_str())).or_default().push(name),
+        }
+    }
+    if failing.is_empty() {
+        return vec![OBJECTS.ok(format!("in {place}, all are synced: {synced}"))];
+    }
+    let finding = |(reason, names): (Option<&str>, Vec<String>)| match reason {
+        None => OBJECTS.warning(
+            format!("in {place}, no controller has reported on {}", named(&names)),
+            format!("if that lasts, {if_silent}"),
+        ),
+        Some(reason) => OBJECTS.problem(
+            format!(
+                "in {place}, not synced ({}): {}",
+                if reason.is_empty() { "no reason" } else { reason },
+                named(&names)
+            ),
+            match Reason::TRANSIENT.iter().any(|transient| transient.to_string() == reason) {
+                true => "the controller keeps trying; `tenantseal status` shows the cause",
+                false => "`tenantseal status` shows the cause and the fix",
+            },
+        ),
+    };
+    failing.into_iter().map(finding).collect()
 }
 
 fn named(names: &[String]) -> String {

@@ -5,8 +5,8 @@ use kube::{Api, Client};
 
 use crate::api::{KeyringAccess, Namespace, Secret};
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::sealed_secrets;
 use crate::cli::cluster::objects::Explain;
+use crate::cli::cluster::sealed::sealed_secrets;
 use crate::instance::Instance;
 
 /// The controller would refuse too, but only its log would say so. If home still has its record,

@@ -37,19 +37,19 @@ const MAX_ID_LENGTH: usize = 52;
   tenantseal install -n red-system --image IMAGE -- --key-renew-period=90d")]
 pub struct Install {
     /// Install the CRD and the ClusterRoles that let tenants do the rest
-    #[arg(long, conflicts_with_all = ["Settings", "controller_id"])]
+    #[arg(long, conflicts_with_all = ["Choices", "controller_id"])]
     cluster_admin: bool,
     /// Print the manifests that these flags describe, and contact no cluster
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    settings: Settings,
+    choices: Choices,
     #[command(flatten)]
     target: InstanceFlags,
 }
 
 #[derive(clap::Args)]
-struct Settings {
+struct Choices {
     /// The controller's container image
     #[arg(long, required_unless_present = "cluster_admin", value_parser = parse_image)]
     image: Option<String>,
@@ -99,7 +99,7 @@ impl Install {
             self.target.cluster.default_namespace().context("name the home with --namespace")?;
         let home = parse_namespace(&home)?;
         let id = self.target.controller_id.clone().unwrap_or_else(|| home.clone().into());
-        let (instance, workload) = self.settings.resolve(&id, &home, None)?;
+        let (instance, workload) = self.choices.resolve(&id, &home, None)?;
         Ok(instance.manifests(&workload))
     }
 
@@ -132,12 +132,12 @@ impl Install {
         }
         let id = site.id.clone().or_else(|| Some(before.as_ref()?.instance.id.clone()));
         let id = id.unwrap_or_else(|| home.clone().into());
-        let (mut instance, workload) = self.settings.resolve(&id, home, before.as_ref())?;
+        let (mut instance, workload) = self.choices.resolve(&id, home, before.as_ref())?;
 
         let mut manifests = instance.manifests(&workload);
         let mut obsolete = Vec::new();
         if let Some(before) = &before {
-            self.settings.make_up_for_unknowns(before, &instance)?;
+            self.choices.make_up_for_unknowns(before, &instance)?;
             before.guard_list(&mut manifests);
             // They stay on the list, since they may only be closed to this caller.
             for namespace in unreachable(client, &before.instance).await? {
@@ -174,7 +174,7 @@ impl Install {
     }
 }
 
-impl Settings {
+impl Choices {
     /// These flags, over what is installed, over the defaults.
     fn resolve(
         &self,

@@ -37,7 +37,6 @@ impl Renew {
     pub async fn run(self) -> Result<()> {
         let store = self.keyring.open().await?;
         let configured = controllers(&store).map(|settings| settings.flags.key_activation_delay);
-        let delay = self.key_activation_delay.or(configured).unwrap_or_default();
         let key = self.key.generate(&store)?;
         let (keyring, ()) = store
             .update(|stored, keyring, now| {
@@ -45,7 +44,14 @@ impl Renew {
                     !stored.is_nearly_full(),
                     "the keyring is nearly full: retire keys that nothing uses"
                 );
-                keyring.renew(key.clone(), now, delay);
+                // While the present key is withheld, a delay would only keep everybody from sealing.
+                let is_offered = |key: &Key| store.history.may_offer(key.fingerprint(), keyring);
+                let usual = configured.filter(|_| keyring.sealing_key().is_some_and(is_offered));
+                keyring.renew(
+                    key.clone(),
+                    now,
+                    self.key_activation_delay.or(usual).unwrap_or_default(),
+                );
                 Ok(())
             })
             .await?;

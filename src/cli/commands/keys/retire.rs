@@ -15,7 +15,6 @@ use crate::cli::terminal::say;
 use crate::cli::terminal::{Misuse, describe, note, warn};
 use crate::crypto::Fingerprint;
 use crate::keyring::{Key, Keyring};
-use crate::sealing::depends_on;
 
 /// So that a slip of the keyboard picks no key.
 const SHORTEST_PREFIX: usize = 8;
@@ -66,20 +65,18 @@ impl Retire {
     }
 
     async fn erase(&self, store: &Store, keyring: &Keyring, doomed: Fingerprint) -> Result<()> {
-        let seals = |keyring: &Keyring| {
-            keyring.sealing_key().is_some_and(|key| key.fingerprint() == doomed)
-        };
+        let needs_successor = |keyring: &Keyring| store.history.needs_successor(doomed, keyring);
         // Made first, so that the seconds which that takes do not lie between the check and the write.
-        let spare = seals(keyring).then(|| self.successor.generate(store)).transpose()?;
+        let spare = needs_successor(keyring).then(|| self.successor.generate(store)).transpose()?;
         if !self.force {
             ensure_unused(store, &store.users().await?, keyring, doomed).await?;
         }
         let (_, successor) = store
             .update(|_, keyring, now| {
-                let successor = spare.as_ref().filter(|_| seals(keyring));
+                let successor = spare.as_ref().filter(|_| needs_successor(keyring));
                 ensure!(
-                    successor.is_some() || !seals(keyring),
-                    "{doomed} has just begun to seal; try again"
+                    successor.is_some() || !needs_successor(keyring),
+                    "the keyring has just changed; try again"
                 );
                 successor
                     .into_iter()
@@ -114,17 +111,8 @@ async fn ensure_unused(
     keyring: &Keyring,
     doomed: Fingerprint,
 ) -> Result<()> {
-    let dependants = dependants(&store.client, users).await?;
-    let keys = keyring.keys().into_iter().map(|key| key.private_key().clone()).collect_vec();
-    let mut obstacles = dependants.blind_spots;
-    for sealed in &dependants.found {
-        let verdict = match depends_on(sealed, doomed, &keys) {
-            Some(false) => continue,
-            Some(true) => "uses it",
-            None => "does not open, so it may use it",
-        };
-        obstacles.push(format!("{}/{} {verdict}", sealed.namespace(), sealed.name()));
-    }
+    let mut obstacles =
+        dependants(&store.client, users).await?.obstacles_to_retiring(doomed, keyring);
     if obstacles.is_empty() {
         return Ok(());
     }

@@ -33,7 +33,8 @@ pub struct Store {
     pub address: KeyringAddress,
     /// The instance through which it was found.
     pub installed: Option<Installed>,
-    history: Option<KeyHistory>,
+    /// Empty if there is no such instance.
+    pub history: KeyHistory,
 }
 
 impl KeyringFlags {
@@ -51,8 +52,8 @@ impl KeyringFlags {
             (None, None) => bail!("{}, or pass --controller-id or --keyring", site.nothing_here()),
         };
         let history = match &installed {
-            Some(installed) => Some(records::history(&site.client, installed).await?),
-            None => None,
+            Some(installed) => records::history(&site.client, installed).await?,
+            None => KeyHistory::new(&site.namespace),
         };
         Ok(Store { client: site.client, address, installed, history })
     }
@@ -112,7 +113,7 @@ impl Store {
     }
 
     pub fn lost(&self, keyring: &Keyring) -> Vec<Fingerprint> {
-        self.history.iter().flat_map(|history| history.lost(keyring).into_keys()).collect()
+        self.history.lost(keyring).into_keys().collect()
     }
 
     pub fn warn_of_lost(&self, keyring: &Keyring) {

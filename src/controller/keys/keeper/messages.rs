@@ -43,7 +43,7 @@ pub struct Now {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Post {
+pub enum ReplicaRole {
     Follower,
     Leader,
     /// The process is about to end.
@@ -59,7 +59,7 @@ pub enum Found {
         /// No new key may be added.
         is_full: bool,
         /// Writing the same keys would change the Secret: it has damage, or lacks a label.
-        is_untidy: bool,
+        needs_rewrite: bool,
     },
     /// Some other Secret.
     Foreign,
@@ -90,7 +90,7 @@ pub struct Survey {
 
 pub enum Event {
     Woke,
-    Posted(Post),
+    RoleChanged(ReplicaRole),
     RenewalRequested,
     /// From the watch, which may lag: its keys are kept, but only a read says what is stored.
     KeyringChanged(Keyring),

@@ -12,13 +12,13 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 pub use imported::{ImportEvent, KeySecret, KeyUse, Source};
-pub use messages::{Action, Depth, Event, Found, Now, Post, ReadFailure, Rules, Survey};
+pub use messages::{Action, Depth, Event, Found, Now, ReadFailure, ReplicaRole, Rules, Survey};
 
 use super::view::KeyView;
 use crate::api::KeyringAccess;
 use crate::controller::runtime::{Backoff, Pace};
 use crate::crypto::PrivateKey;
-use crate::instance::{KeyHistory, KeyRecord, Witnessed};
+use crate::instance::{KeyHistory, KeyOrigins, KeyRecord};
 use crate::keyring::{Key, Keyring, RenewalReason};
 use imported::Imported;
 
@@ -26,12 +26,12 @@ use imported::Imported;
 const READ_EVERY: Duration = Duration::from_secs(10);
 /// For all we know, a key that we have not seen for this long has been retired.
 const BLIND_AFTER: Duration = Duration::from_secs(25);
-/// Then a namespace that does not answer no longer delays a first keyring.
+/// After this many searches, a first keyring no longer waits for a namespace that does not answer.
 const MAX_SEARCHES: usize = 3;
 
 pub struct Keeper {
     rules: Rules,
-    post: Post,
+    role: ReplicaRole,
     /// The union of every state of the keyring that this process has seen.
     known: Keyring,
     history: KeyHistory,
@@ -44,7 +44,7 @@ pub struct Keeper {
     found: Option<Found>,
     /// What a restart would find, with every retirement that this process has seen.
     durable: Keyring,
-    /// Or when the process started.
+    /// When the keyring was last read; before the first read, when the process started.
     read_at: Instant,
     /// Something has happened since the last read, so a key that seems lost may not be.
     is_stale: bool,
@@ -65,7 +65,7 @@ pub struct Keeper {
 impl Keeper {
     pub fn new(rules: Rules, now: Now) -> Self {
         Self {
-            post: Post::Follower,
+            role: ReplicaRole::Follower,
             known: Keyring::default(),
             history: KeyHistory::new(&rules.home),
             imported: Imported::new(rules.imports_keys),
@@ -122,16 +122,16 @@ impl Keeper {
     }
 
     /// A key that only this process still has counts too: it goes when the process does.
-    pub fn lost(&self) -> Witnessed {
+    pub fn lost(&self) -> KeyOrigins {
         self.view.as_ref().map(|view| view.history.lost(&self.durable)).unwrap_or_default()
     }
 
     fn take(&mut self, event: Event, now: Now) {
         match event {
             Event::Woke => {}
-            Event::Posted(post) => {
-                self.post = post;
-                if post == Post::Leaving {
+            Event::RoleChanged(role) => {
+                self.role = role;
+                if role == ReplicaRole::Leaving {
                     self.is_stale = true;
                     self.reads.reset();
                     self.writes.reset();
@@ -182,9 +182,10 @@ impl Keeper {
                 self.is_stale = true;
             }
             Event::Written(Some(found)) => {
-                let is_as_sent = matches!(&found, Found::Keyring { keyring, is_untidy: false, .. }
+                let is_as_sent = matches!(&found, Found::Keyring { keyring, needs_rewrite: false, .. }
                     if Some(keyring) == self.sent.as_ref());
-                // Else it may be one round of a fight, with a webhook or with whoever undoes it.
+                // Only a write that added something is progress. Any other may have to be repeated
+                // without end, because a webhook alters it or somebody undoes it.
                 if is_as_sent && self.sent.as_ref() != Some(&self.known) {
                     self.writes.reset();
                 } else {
@@ -239,7 +240,7 @@ impl Keeper {
 
     fn decide(&mut self, now: Now) -> Action {
         let next_read = self.read_at + READ_EVERY;
-        if !self.has_surveyed && self.post != Post::Leaving {
+        if !self.has_surveyed && self.role != ReplicaRole::Leaving {
             return self
                 .reads
                 .wait(now.instant)
@@ -278,9 +279,9 @@ impl Keeper {
             }
             (None, _) => self.candidate = None,
         }
-        let is_stored = matches!(&self.found, Some(Found::Keyring { keyring, is_untidy: false, .. })
+        let is_stored = matches!(&self.found, Some(Found::Keyring { keyring, needs_rewrite: false, .. })
             if *keyring == wanted);
-        if is_stored {
+        if is_stored && !self.awaits_lost_keys() {
             self.imported.forget(&wanted);
         } else if wanted.sealing_key().is_some() {
             return Some(Action::Write(wanted));
@@ -302,14 +303,16 @@ impl Keeper {
         let since = self.incomplete_since.filter(|_| self.rules.access == KeyringAccess::Manage)?;
         self.known.sealing_key()?;
         let turn = since + self.rules.leaders_head_start;
-        let is_due = self.post == Post::Leaving || turn <= now.instant;
+        let is_due = self.role == ReplicaRole::Leaving || turn <= now.instant;
         Some(if is_due { Action::WriteBack(self.known.clone()) } else { Action::Wait(turn) })
     }
 
     fn wanted(&self, now: Now) -> Keyring {
         let mut keyring = self.known.clone();
-        if !self.awaits_lost_keys() {
-            self.imported.apply(&mut keyring, now.date);
+        self.imported.apply(&mut keyring, now.date);
+        // Imported keys may take the place of a lost keyring only if they are all of its keys.
+        if self.awaits_lost_keys() && !self.history.lost(&keyring).is_empty() {
+            keyring = self.known.clone();
         }
         keyring.advance(now.date);
         keyring
@@ -325,7 +328,7 @@ impl Keeper {
     }
 
     fn is_manager(&self) -> bool {
-        self.rules.access == KeyringAccess::Manage && self.post == Post::Leader
+        self.rules.access == KeyringAccess::Manage && self.role == ReplicaRole::Leader
     }
 
     /// A fresh keyring in place of a lost one would look healthy and open nothing.

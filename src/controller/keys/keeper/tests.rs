@@ -11,7 +11,7 @@ fn namespace(name: &str) -> Namespace {
 }
 
 fn found(keyring: Keyring) -> Found {
-    Found::Keyring { keyring, is_full: false, is_untidy: false }
+    Found::Keyring { keyring, is_full: false, needs_rewrite: false }
 }
 
 fn listing(keys: &[usize], retired: &[usize]) -> KeyRecord {
@@ -33,7 +33,7 @@ struct Run {
 }
 
 impl Run {
-    fn new(access: KeyringAccess, post: Post) -> Self {
+    fn new(access: KeyringAccess, role: ReplicaRole) -> Self {
         let rules = Rules {
             home: namespace("home"),
             access,
@@ -44,20 +44,20 @@ impl Run {
         };
         let now = Now { date: Timestamp::now(), instant: Instant::now() };
         let mut run = Self { keeper: Keeper::new(rules, now), now };
-        assert_eq!(run.step(Event::Posted(post)), Action::Survey(Depth::Records));
+        assert_eq!(run.step(Event::RoleChanged(role)), Action::Survey(Depth::Records));
         run
     }
 
     /// Also returns what it does about what it has found.
-    fn started(post: Post, in_dev: KeyRecord, stored: Found) -> (Self, Action) {
-        let mut run = Self::new(KeyringAccess::Manage, post);
+    fn started(role: ReplicaRole, in_dev: KeyRecord, stored: Found) -> (Self, Action) {
+        let mut run = Self::new(KeyringAccess::Manage, role);
         assert_eq!(run.step(surveyed(Depth::Records, in_dev, true)), Action::Read);
         let action = run.step(Event::Read(Ok(stored)));
         (run, action)
     }
 
-    fn healthy(post: Post) -> Self {
-        Self::started(post, KeyRecord::default(), found(keyring(&[0, 1], &[]))).0
+    fn healthy(role: ReplicaRole) -> Self {
+        Self::started(role, KeyRecord::default(), found(keyring(&[0, 1], &[]))).0
     }
 
     fn step(&mut self, event: Event) -> Action {
@@ -87,7 +87,8 @@ fn kind(action: &Action) -> &'static str {
 
 #[test]
 fn what_a_leader_does_and_offers_at_its_start() {
-    let untidy = Found::Keyring { keyring: keyring(&[0], &[]), is_full: false, is_untidy: true };
+    let untidy =
+        Found::Keyring { keyring: keyring(&[0], &[]), is_full: false, needs_rewrite: true };
     let cases = [
         ("all is well", listing(&[1, 0], &[]), found(keyring(&[0, 1], &[])), "wait", Some(1)),
         ("a label is missing", listing(&[0], &[]), untidy, "write", Some(0)),
@@ -99,7 +100,7 @@ fn what_a_leader_does_and_offers_at_its_start() {
         ("a later release wrote it", listing(&[0], &[]), Found::LaterFormat, "wait", None),
     ];
     for (story, in_dev, stored, action, offered) in cases {
-        let (run, first) = Run::started(Post::Leader, in_dev, stored);
+        let (run, first) = Run::started(ReplicaRole::Leader, in_dev, stored);
         assert_eq!((kind(&first), run.offered()), (action, offered.map(id)), "{story}");
     }
 }
@@ -107,7 +108,7 @@ fn what_a_leader_does_and_offers_at_its_start() {
 #[test]
 fn a_first_key_is_made_only_if_no_receipt_names_one_and_is_offered_only_once_stored() {
     for (in_receipts, next) in [(listing(&[0], &[]), "wait"), (listing(&[], &[]), "make")] {
-        let (mut run, _) = Run::started(Post::Leader, KeyRecord::default(), Found::Nothing);
+        let (mut run, _) = Run::started(ReplicaRole::Leader, KeyRecord::default(), Found::Nothing);
         run.step(surveyed(Depth::Receipts, in_receipts, true));
         assert_eq!(kind(&run.step(Event::Read(Ok(Found::Nothing)))), next);
         if next == "make" {
@@ -122,7 +123,8 @@ fn a_first_key_is_made_only_if_no_receipt_names_one_and_is_offered_only_once_sto
 
 #[test]
 fn a_namespace_that_never_answers_delays_a_first_key_only_for_a_while() {
-    let (mut run, mut action) = Run::started(Post::Leader, KeyRecord::default(), Found::Nothing);
+    let (mut run, mut action) =
+        Run::started(ReplicaRole::Leader, KeyRecord::default(), Found::Nothing);
     for _ in 0..MAX_SEARCHES {
         assert_eq!(action, Action::Survey(Depth::Receipts));
         run.step(surveyed(Depth::Receipts, KeyRecord::default(), false));
@@ -133,7 +135,7 @@ fn a_namespace_that_never_answers_delays_a_first_key_only_for_a_while() {
 
 #[test]
 fn a_key_that_another_manager_beat_us_to_is_not_added() {
-    let (mut run, _) = Run::started(Post::Leader, KeyRecord::default(), Found::Nothing);
+    let (mut run, _) = Run::started(ReplicaRole::Leader, KeyRecord::default(), Found::Nothing);
     run.step(surveyed(Depth::Receipts, KeyRecord::default(), true));
     run.step(Event::Read(Ok(Found::Nothing)));
     run.step(Event::KeyMade(Some(key(1))));
@@ -144,22 +146,22 @@ fn a_key_that_another_manager_beat_us_to_is_not_added() {
 fn who_writes_lost_keys_back_and_when() {
     let whole = keyring(&[0, 1], &[]);
     let rolled_back = || Event::Read(Ok(found(keyring(&[0], &[]))));
-    let mut leader = Run::healthy(Post::Leader);
+    let mut leader = Run::healthy(ReplicaRole::Leader);
     assert_eq!(leader.step(rolled_back()), Action::Write(whole.clone()));
     assert_eq!(leader.offered(), Some(id(1)), "a loss that is mended at once is no alarm");
     leader.step(Event::Written(None));
     leader.step(rolled_back());
     assert_eq!((leader.offered(), leader.keeper.lost().len()), (None, 1));
 
-    let mut follower = Run::healthy(Post::Follower);
+    let mut follower = Run::healthy(ReplicaRole::Follower);
     assert_eq!(kind(&follower.step(rolled_back())), "wait");
     assert_eq!(follower.after(2, Event::Woke), Action::WriteBack(whole.clone()));
 
-    let mut leaving = Run::healthy(Post::Follower);
-    assert_eq!(leaving.step(Event::Posted(Post::Leaving)), Action::Read);
+    let mut leaving = Run::healthy(ReplicaRole::Follower);
+    assert_eq!(leaving.step(Event::RoleChanged(ReplicaRole::Leaving)), Action::Read);
     assert_eq!(leaving.step(rolled_back()), Action::WriteBack(whole.clone()));
 
-    let mut reader = Run::new(KeyringAccess::Read, Post::Leader);
+    let mut reader = Run::new(KeyringAccess::Read, ReplicaRole::Leader);
     reader.step(surveyed(Depth::Records, KeyRecord::default(), true));
     reader.step(Event::Read(Ok(found(whole))));
     reader.step(rolled_back());
@@ -168,7 +170,7 @@ fn who_writes_lost_keys_back_and_when() {
 
 #[test]
 fn a_key_in_a_record_is_lost_only_if_a_later_read_lacks_it() {
-    let mut run = Run::healthy(Post::Follower);
+    let mut run = Run::healthy(ReplicaRole::Follower);
     let renewed = || Event::RecordSeen(namespace("home"), listing(&[2, 1, 0], &[]));
     assert_eq!(run.step(renewed()), Action::Read);
     assert!(run.keeper.lost().is_empty());
@@ -187,7 +189,7 @@ fn a_keyring_that_cannot_be_read_is_not_offered_and_still_opens() {
         ("a hiccup after news", 0, vec![retired(), failed(ReadFailure::Other)], false),
         ("a later format", 0, vec![Event::Read(Ok(Found::LaterFormat))], false),
     ] {
-        let mut run = Run::healthy(Post::Leader);
+        let mut run = Run::healthy(ReplicaRole::Leader);
         events.into_iter().for_each(|event| drop(run.after(seconds, event)));
         assert_eq!(
             (run.offered().is_some(), run.keeper.can_read()),
@@ -202,7 +204,7 @@ fn a_keyring_that_cannot_be_read_is_not_offered_and_still_opens() {
 
 #[test]
 fn an_idle_keeper_only_reads() {
-    let mut run = Run::healthy(Post::Leader);
+    let mut run = Run::healthy(ReplicaRole::Leader);
     assert_eq!(run.after(9, Event::Woke), Action::Wait(run.now.instant + Duration::from_secs(1)));
     assert_eq!(run.after(1, Event::Woke), Action::Read);
 }
@@ -211,7 +213,7 @@ fn an_idle_keeper_only_reads() {
 fn a_write_that_never_sticks_is_repeated_ever_more_slowly() {
     let undone = || found(keyring(&[0], &[]));
     for reply in [None, Some(undone()), Some(found(keyring(&[0, 1], &[])))] {
-        let mut run = Run::healthy(Post::Leader);
+        let mut run = Run::healthy(ReplicaRole::Leader);
         let (end, mut writes) = (run.now.instant + Duration::from_secs(60), 0);
         while run.now.instant < end {
             match run.step(Event::Read(Ok(undone()))) {
@@ -220,5 +222,15 @@ fn a_write_that_never_sticks_is_repeated_ever_more_slowly() {
             }
         }
         assert!((12..25).contains(&writes), "{writes}");
+    }
+}
+
+#[test]
+fn imported_keys_take_the_place_of_a_lost_keyring_only_if_none_is_missing() {
+    for (lost, next) in [(&[0][..], "write"), (&[1, 0], "wait")] {
+        let (mut run, _) = Run::started(ReplicaRole::Leader, listing(lost, &[]), Found::Nothing);
+        let secrets =
+            vec![KeySecret { name: "theirs".into(), key: key(0), usage: KeyUse::Enabled }];
+        assert_eq!(kind(&run.step(Event::Import(ImportEvent { secrets, completes: None }))), next);
     }
 }
