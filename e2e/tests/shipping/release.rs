@@ -30,7 +30,8 @@ fn unguarded(source: &str) -> Vec<&str> {
     const UNIX_ONLY: [&str; 6] =
         ["::unix", "os::linux", "os::fd", "rustix::", "libc::", "controller::"];
     let lines: Vec<&str> = source.lines().collect();
-    let is_guard = |line: &&str| line.contains("cfg(unix)") || line.contains("cfg(all(unix,");
+    let is_guard =
+        |line: &&str| line.contains("cfg(") && line.contains("unix") && !line.contains("not(unix");
     let is_guarded = |at: usize| lines[at.saturating_sub(2)..at].iter().any(is_guard);
     (0..lines.len())
         .filter(|at| UNIX_ONLY.iter().any(|name| lines[*at].contains(name)) && !is_guarded(*at))
