@@ -38,6 +38,10 @@ fn an_item_that_a_webhook_changes_or_drops_is_named_and_not_fought_over() {
     objects.iter().for_each(|object| object.assert_opens(&s));
 }
 
+fn change_unless_rehearsed(admission: &Admission) -> Verdict {
+    if admission.is_dry_run { Verdict::Allow } else { Verdict::Change("password") }
+}
+
 /// How often the Secret is deleted, when its replacement meets this webhook.
 fn deletions_under(judge: fn(&Admission) -> Verdict) -> usize {
     let s = Scenario::new();
@@ -68,11 +72,7 @@ fn a_secret_is_not_replaced_by_one_that_a_dry_run_shows_to_be_changed() {
 
 #[test]
 fn a_secret_is_replaced_only_once_if_the_dry_run_hides_the_change() {
-    let judge = |admission: &Admission| match admission.is_dry_run {
-        true => Verdict::Allow,
-        false => Verdict::Change("password"),
-    };
-    assert_eq!(deletions_under(judge), 1);
+    assert_eq!(deletions_under(change_unless_rehearsed), 1);
 }
 
 #[test]
@@ -138,4 +138,26 @@ fn webhooks_that_hang_in_twelve_namespaces_do_not_hold_up_the_thirteenth() {
     assert!(ended.is_empty(), "it waited until {} hanging requests had timed out", ended.len());
     drop(hanging);
     waiting.iter().for_each(|object| drop(s.wait_synced(object)));
+}
+
+#[test]
+fn an_item_can_be_withdrawn_from_a_replacement_that_a_webhook_changed() {
+    let s = Scenario::new();
+    let team = Team::new(&s);
+    let _controller = team.tenant.start();
+    let immutable = |items: &[&str]| {
+        let items: Vec<_> = items.iter().map(|item| (*item, s.marked(item))).collect();
+        let mut sealed = team.tenant.seal(&secret(&team.dev, "db", &items), &[]);
+        sealed["metadata"]["annotations"][REPLACE] = "true".into();
+        sealed["spec"]["template"]["immutable"] = true.into();
+        team.lead.apply(&sealed)
+    };
+    s.wait_synced(&immutable(&["password"]));
+    let webhook = Webhook::start(s.plane(), &[&team.dev], change_unless_rehearsed);
+    wait_failure(&s, &immutable(&["password", "token"]), "SecretAltered");
+    drop(webhook);
+
+    let live = s.wait_synced(&immutable(&["password"]));
+
+    assert_eq!(s.values(&live).into_keys().collect::<Vec<_>>(), ["password"]);
 }

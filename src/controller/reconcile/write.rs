@@ -130,7 +130,11 @@ impl<'a> Writer<'a> {
                 stash.save(&new, desired).await?;
                 api.delete(&self.secrets, name, &old).await?;
                 self.seen = Some(Seen::Absent);
-                api.create_as(REPLACING_MANAGER, &self.secrets, &new).await?
+                match stash.parts() {
+                    Some(_) => api.create_as(REPLACING_MANAGER, &self.secrets, &new).await?,
+                    // All of it is ours at once, even if no next plan comes to claim it.
+                    None => api.create(&self.secrets, &new).await?,
+                }
             }
         };
         (self.seen, self.effect) = (Some(Seen::At(written.version())), Effect::WroteSecret);
