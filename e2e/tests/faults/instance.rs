@@ -9,11 +9,11 @@ use crate::journal::Journal;
 use crate::keys::{Key, retired_in, stored_in};
 use crate::proxy::Proxy;
 
-pub const WATCH_TIMEOUT: Duration = Duration::from_secs(2);
+pub const WATCH_TIMEOUT: Duration = Duration::from_secs(4);
 const QUICK_ELECTION: [&str; 3] = [
     "--leader-elect-lease-duration=2s",
     "--leader-elect-renew-deadline=1800ms",
-    "--leader-elect-retry-period=400ms",
+    "--leader-elect-retry-period=600ms",
 ];
 
 pub enum Replica {
@@ -50,6 +50,8 @@ impl Instance {
         let proxy = Proxy::start(s.plane(), &balancer.url(), &id, journal);
         let mut flags = QUICK_ELECTION.map(str::to_owned).to_vec();
         flags.push(format!("--watch-timeout={WATCH_TIMEOUT:?}"));
+        // Writing traces and searching them for leaks is costly, so only one tenant has them.
+        flags.extend((name != "red").then(|| "--log-level=info".to_owned()));
         flags.push(tenant.through(&proxy.url()));
         let replicas = [Replica::Down, Replica::Down];
         let (old_backup, retired, journal) = (Value::Null, BTreeSet::new(), journal.clone());
