@@ -2,6 +2,7 @@
 
 mod bare_root;
 mod chart;
+mod fleet;
 mod helm;
 mod image;
 mod installed;

@@ -1,9 +1,6 @@
-//! Finds an instance from what it has in the cluster, and reads its settings back.
-
-use std::collections::BTreeMap;
+//! An instance as the cluster shows it: its Deployment, its list of namespaces and its record.
 
 use anyhow::{Result, bail};
-use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, PodSpec};
 use kube::api::ListParams;
@@ -11,98 +8,12 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
 use super::claims;
-use super::connection::ClusterFlags;
-use super::objects::{Explain, is_forbidden};
+use super::objects::Explain;
 use crate::api::{ControllerId, Namespace, ObjectName, SealedSecret, label};
-use crate::cli::terminal::Misuse;
 use crate::instance::{
     Coverage, Instance, KeyringAddress, ListProblem, Published, Reading, Settings,
     controller_container, listed_namespaces,
 };
-
-#[derive(clap::Args)]
-pub struct InstanceFlags {
-    /// The instance [default: the only one in the namespace]
-    #[arg(long, value_name = "ID")]
-    pub controller_id: Option<ControllerId>,
-    #[command(flatten)]
-    pub cluster: ClusterFlags,
-}
-
-/// The namespace that a command was pointed at.
-pub struct Site {
-    pub client: Client,
-    pub namespace: Namespace,
-    pub id: Option<ControllerId>,
-}
-
-impl InstanceFlags {
-    pub async fn connect(&self) -> Result<Site> {
-        let cluster = self.cluster.connect().await?;
-        let namespace = parse_namespace(&cluster.namespace)?;
-        Ok(Site { client: cluster.client, namespace, id: self.controller_id.clone() })
-    }
-}
-
-pub fn parse_namespace(text: &str) -> Result<Namespace, Misuse> {
-    text.parse().map_err(|error| Misuse(format!("--namespace: {error}")))
-}
-
-impl Site {
-    /// The id and home of the instance that is at home here, else of the one that serves here.
-    pub async fn locate(&self) -> Result<Option<(ControllerId, Namespace)>> {
-        let mut homes = self.homes().await?;
-        if homes.values().contains(&self.namespace) {
-            homes.retain(|_, home| *home == self.namespace);
-        }
-        homes.into_iter().at_most_one().map_err(|several| {
-            let ids = several.map(|(id, _)| id).join(", ");
-            Misuse(format!("{} has instances {ids}: choose with --controller-id", self.namespace))
-                .into()
-        })
-    }
-
-    /// The instance that is at home here. Changes never follow a ConfigMap to another namespace,
-    /// because whoever can write one here could then redirect them.
-    pub async fn resident(&self) -> Result<Option<Installed>> {
-        match self.locate().await? {
-            None => Ok(None),
-            Some((id, home)) if home == self.namespace => {
-                Installed::load(&self.client, &id, &home).await.map(Some)
-            }
-            Some((id, home)) => {
-                bail!("the home of instance {id} is {home}: pass --namespace {home}")
-            }
-        }
-    }
-
-    pub fn nothing_here(&self) -> String {
-        let instance =
-            self.id.as_ref().map_or("instance".to_owned(), |id| format!("instance {id}"));
-        format!("there is no {instance} in {}; name its home with --namespace", self.namespace)
-    }
-
-    async fn homes(&self) -> Result<BTreeMap<ControllerId, Namespace>> {
-        let (client, here) = (&self.client, &self.namespace);
-        let labelled = labelled(self.id.as_ref());
-        let maps =
-            Api::<ConfigMap>::namespaced(client.clone(), here.as_str()).list(&labelled).await;
-        let mut homes = BTreeMap::new();
-        for map in maps.explain(format_args!("list ConfigMaps in {here}"))? {
-            let Some(id) = id_of(&map) else { continue };
-            if map.name_any() == id.list_name().as_str() {
-                homes.insert(id, here.clone());
-            } else if let Some(home) = Published::of(&map).holder.home {
-                homes.entry(id).or_insert(home);
-            }
-        }
-        match deployments(client, here, self.id.as_ref()).await {
-            Err(error) if is_forbidden(&error) => {}
-            found => homes.extend(found?.iter().filter_map(id_of).map(|id| (id, here.clone()))),
-        }
-        Ok(homes)
-    }
-}
 
 pub struct Installed {
     pub instance: Instance,
@@ -143,21 +54,28 @@ impl MissingList {
 
 impl Installed {
     pub async fn load(client: &Client, id: &ControllerId, home: &Namespace) -> Result<Self> {
-        let deployment = deployments(client, home, Some(id)).await?.into_iter().next();
+        let deployment = deployments(client, Some(home), Some(id)).await?.into_iter().next();
         let published = claims::published(client, home, id).await?.unwrap_or_default();
         let mut installed = Self::of(id, home, deployment, published);
         if let Some(name) = &installed.instance.list
             && let Some(list) = claims::config_map(client, home, name.as_str()).await?
         {
-            let (listed, problem) = listed_namespaces(Some(&list));
-            if let Some(ListProblem::BadEntry(cause)) = problem {
-                bail!("mend ConfigMap {home}/{name}: {cause}");
-            }
-            installed.instance.watched.extend(listed);
-            (installed.list_version, installed.has_list) =
-                (list.resource_version(), problem.is_none());
+            installed.take_list(&list)?;
         }
         Ok(installed)
+    }
+
+    pub(super) fn take_list(&mut self, list: &ConfigMap) -> Result<()> {
+        let (listed, problem) = listed_namespaces(Some(list));
+        self.instance.watched.extend(listed);
+        self.list_version = list.resource_version();
+        self.has_list = !matches!(problem, Some(ListProblem::Missing));
+        match problem {
+            Some(ListProblem::BadEntry(cause)) => {
+                bail!("mend ConfigMap {}/{}: {cause}", self.instance.home, list.name_any())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// From these alone, with no list of namespaces.
@@ -294,20 +212,24 @@ pub fn id_of(object: &impl ResourceExt) -> Option<ControllerId> {
     object.labels().get(label::CONTROLLER_ID)?.parse().ok()
 }
 
-fn labelled(id: Option<&ControllerId>) -> ListParams {
+pub(super) fn labelled(id: Option<&ControllerId>) -> ListParams {
     let value = id.map(|id| format!("={id}")).unwrap_or_default();
     ListParams::default().labels(&format!("{}{value}", label::CONTROLLER_ID))
 }
 
 /// Kustomize's common labels put the id on applications too, so the name must match as well.
-async fn deployments(
+pub(super) async fn deployments(
     client: &Client,
-    namespace: &Namespace,
+    scope: Option<&Namespace>,
     id: Option<&ControllerId>,
 ) -> Result<Vec<Deployment>> {
-    let api = Api::<Deployment>::namespaced(client.clone(), namespace.as_str());
-    let listed = api.list(&labelled(id)).await;
-    let mut found = listed.explain(format_args!("list Deployments in {namespace}"))?.items;
+    let api: Api<Deployment> = match scope {
+        Some(namespace) => Api::namespaced(client.clone(), namespace.as_str()),
+        None => Api::all(client.clone()),
+    };
+    let (listed, place) =
+        (api.list(&labelled(id)).await, scope.map_or("the cluster", Namespace::as_str));
+    let mut found = listed.explain(format_args!("list Deployments in {place}"))?.items;
     found.retain(|found| id_of(found).is_some_and(|id| id.object_name() == found.name_any()));
     Ok(found)
 }

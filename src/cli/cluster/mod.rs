@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod conditions;
 mod connection;
+pub mod fleet;
 pub mod installed;
 pub mod key_usage;
 pub mod keyring;
@@ -11,5 +12,6 @@ pub mod objects;
 pub mod preflight;
 pub mod records;
 pub mod sealed;
+pub mod site;
 
 pub use connection::{ClusterFlags, as_go_reads, block_on, with_kubectl_flags};

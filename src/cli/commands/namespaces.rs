@@ -6,9 +6,10 @@ use kube::Client;
 use serde_json::Value;
 
 use crate::api::Namespace;
-use crate::cli::cluster::installed::{Installed, InstanceFlags};
+use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::objects::{apply_all, delete_all};
 use crate::cli::cluster::preflight::{Preflight, reachable};
+use crate::cli::cluster::site::InstanceFlags;
 use crate::cli::cluster::{claims, conditions};
 use crate::cli::terminal::note;
 use crate::instance::{Instance, Place};

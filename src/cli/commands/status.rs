@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use crate::api::{ControllerId, SealedSecret, condition};
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
+use crate::cli::cluster::fleet::{self, FleetFlag, Summary};
+use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::key_usage;
 use crate::cli::cluster::objects::is_forbidden;
 use crate::cli::cluster::sealed::sealed_secrets;
+use crate::cli::cluster::site::{InstanceFlags, Site};
 use crate::cli::terminal::{OutputFlag, short_key, table};
 use crate::cli::terminal::{describe, note, warn};
 use crate::sealing::current_status;
@@ -18,10 +20,14 @@ use crate::sealing::current_status;
 ///
 /// Exits with 1 if one is not synced, or if a namespace cannot be read.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenantseal status -n red-system")]
+#[command(after_help = "Examples:
+  tenantseal status -n red-system
+  tenantseal status -A -o json")]
 pub struct Status {
     #[command(flatten)]
     output: OutputFlag,
+    #[command(flatten)]
+    fleet: FleetFlag,
     #[command(flatten)]
     target: InstanceFlags,
 }
@@ -39,6 +45,9 @@ struct Row {
 impl Status {
     pub async fn run(self) -> Result<()> {
         let site = self.target.connect().await?;
+        if self.fleet.all_namespaces {
+            return self.show_fleet(&site).await;
+        }
         let (id, home) = site.locate().await?.with_context(|| site.nothing_here())?;
         let (mut objects, mut unread) = (Vec::new(), 0);
         match Installed::load(&site.client, &id, &home).await {
@@ -75,6 +84,22 @@ impl Status {
         let failing = rows.iter().filter(|row| !row.synced).count();
         ensure!(failing == 0, "not synced: {failing} of {}", rows.len());
         ensure!(unread == 0, "namespaces that could not be read: {unread}");
+        Ok(())
+    }
+
+    async fn show_fleet(&self, site: &Site) -> Result<()> {
+        let members = fleet::members(&site.client, site.id.as_ref()).await?;
+        let rows = members.into_iter().map(|member| member.summary).collect_vec();
+        self.output.print(&rows, || {
+            table(Summary::HEADING, rows.iter().map(|row| row.cells(row.troubles.join("; "))))
+        })?;
+        let unwell =
+            rows.iter().filter(|row| row.failing_objects > 0 || !row.troubles.is_empty()).count();
+        ensure!(
+            unwell == 0,
+            "instances with trouble or failing objects: {unwell} of {}",
+            rows.len()
+        );
         Ok(())
     }
 }

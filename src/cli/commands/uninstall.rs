@@ -11,12 +11,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::api::{ControllerId, SealedSecret};
-use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
+use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::leader::live_leader;
 use crate::cli::cluster::objects::{Explain, delete_all};
 use crate::cli::cluster::preflight::Preflight;
 use crate::cli::cluster::preflight::reachable;
+use crate::cli::cluster::site::{InstanceFlags, Site};
 use crate::cli::cluster::{claims, conditions, records};
 use crate::cli::terminal::{note, say};
 use crate::duration;

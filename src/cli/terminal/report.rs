@@ -82,3 +82,12 @@ pub fn table<const N: usize>(
 pub fn short_key(fingerprint: &str) -> String {
     format!("{fingerprint:.15}")
 }
+
+/// The time since then, in one unit, as kubectl shows it.
+pub fn age(since: jiff::Timestamp) -> String {
+    match jiff::Timestamp::now().duration_since(since).as_mins().max(0) {
+        minutes @ ..120 => format!("{minutes}m"),
+        minutes @ ..2880 => format!("{}h", minutes / 60),
+        minutes => format!("{}d", minutes / 1440),
+    }
+}

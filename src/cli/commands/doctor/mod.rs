@@ -1,5 +1,6 @@
 //! `tenantseal doctor`
 
+mod fleet;
 mod home;
 mod namespace;
 mod objects;
@@ -10,9 +11,11 @@ use kube::Client;
 use serde::Serialize;
 
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::{Installed, InstanceFlags, Site};
+use crate::cli::cluster::fleet::FleetFlag;
+use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::objects::is_forbidden;
 use crate::cli::cluster::preflight::{ADMIN_STEP, crd_is_served};
+use crate::cli::cluster::site::{InstanceFlags, Site};
 use crate::cli::terminal::{OutputFlag, describe, one_line};
 use crate::instance::CRD_NAME;
 
@@ -20,10 +23,14 @@ use crate::instance::CRD_NAME;
 ///
 /// It changes nothing, checks what your rights allow, and exits with 1 if it finds a problem.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tenantseal doctor -n red-system")]
+#[command(after_help = "Examples:
+  tenantseal doctor -n red-system
+  tenantseal doctor -A")]
 pub struct Doctor {
     #[command(flatten)]
     output: OutputFlag,
+    #[command(flatten)]
+    fleet: FleetFlag,
     #[command(flatten)]
     target: InstanceFlags,
 }
@@ -111,7 +118,11 @@ impl Checkup<'_> {
 
 impl Doctor {
     pub async fn run(self) -> Result<()> {
-        let findings = examine(&self.target.connect().await?).await?;
+        let site = self.target.connect().await?;
+        if self.fleet.all_namespaces {
+            return fleet::examine(&site, &self.output).await;
+        }
+        let findings = examine(&site).await?;
         self.output.print(&findings, || findings.iter().join("\n"))?;
         let problems = findings.iter().filter(|finding| finding.level == Level::Problem).count();
         ensure!(problems == 0, "problems found: {problems}");

@@ -11,11 +11,12 @@ use serde_json::Value;
 use crate::api::{ControllerId, KeyringAccess, KeyringRef, Namespace};
 use crate::cli::cluster::block_on;
 use crate::cli::cluster::claims;
-use crate::cli::cluster::installed::{Installed, InstanceFlags, parse_namespace};
+use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::objects::{
     FIELD_MANAGER, Object, apply_all, delete_all, is_absent, is_forbidden,
 };
 use crate::cli::cluster::preflight::Preflight;
+use crate::cli::cluster::site::{InstanceFlags, parse_namespace};
 use crate::cli::terminal::say;
 use crate::cli::terminal::{Misuse, note};
 use crate::instance::{

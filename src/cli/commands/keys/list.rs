@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::store::KeyringFlags;
 use crate::cli::cluster::key_usage::{dependants, reported_keys};
 use crate::cli::terminal::note;
-use crate::cli::terminal::{OutputFlag, table};
+use crate::cli::terminal::{OutputFlag, age, table};
 use crate::crypto::Fingerprint;
 use crate::keyring::{Key, KeyState};
 
@@ -53,11 +53,10 @@ impl List {
             .chain(store.lost(&keyring).into_iter().map(|lost| row(lost, "lost", None)))
             .chain(keyring.retired().keys().map(|retired| row(*retired, "retired", None)))
             .collect_vec();
-        let now = Timestamp::now();
         self.output.print(&rows, || {
             table(
                 ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS"],
-                rows.iter().map(|row| row.cells(now)),
+                rows.iter().map(Row::cells),
             )
         })?;
 
@@ -84,12 +83,7 @@ fn state_name(state: KeyState) -> &'static str {
 }
 
 impl Row {
-    fn cells(&self, now: Timestamp) -> [String; 5] {
-        let age = |created: Timestamp| match now.duration_since(created).as_mins().max(0) {
-            minutes @ ..120 => format!("{minutes}m"),
-            minutes @ ..2880 => format!("{}h", minutes / 60),
-            minutes => format!("{}d", minutes / 1440),
-        };
+    fn cells(&self) -> [String; 5] {
         [
             self.fingerprint.clone(),
             self.state.to_owned(),

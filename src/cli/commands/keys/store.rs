@@ -6,11 +6,12 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 
 use crate::api::{KeyringRef, Secret};
-use crate::cli::cluster::installed::{Installed, InstanceFlags};
+use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::key_usage::{self, Partial};
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::objects::{Explain, FIELD_MANAGER, is_lost_race};
 use crate::cli::cluster::records;
+use crate::cli::cluster::site::InstanceFlags;
 use crate::cli::terminal::note;
 use crate::crypto::Fingerprint;
 use crate::instance::{KeyHistory, KeyringAddress};
