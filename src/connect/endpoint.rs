@@ -36,6 +36,8 @@ impl Endpoint {
         let server = urls::parse(address, &["https", "http"]).context("the server is not a URL")?;
         let proxy = match &cluster.proxy_url {
             Some(url) => Some(Proxy::parse(url).context("proxy-url is not a valid proxy")?),
+            // Clusters set HTTPS_PROXY in every pod, for a proxy that only leads out of them.
+            None if cluster.is_in_cluster => None,
             None => variables.proxy_for(&server)?,
         };
         let authority = Pem::of(

@@ -66,6 +66,9 @@ pub struct Cluster {
     /// Only plugins hear of it, since we never ask for compression.
     pub disable_compression: bool,
     pub extensions: Vec<Extension>,
+    /// Whether the server is a pod's own, to which the proxy variables do not apply.
+    #[serde(skip)]
+    pub is_in_cluster: bool,
 }
 
 #[derive(Clone, Default, Deserialize)]

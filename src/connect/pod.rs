@@ -22,6 +22,7 @@ impl Pod {
         let cluster = Cluster {
             server: Some(self.server.clone()),
             certificate_authority: Some(file("ca.crt")).filter(|path| path.exists()),
+            is_in_cluster: true,
             ..Cluster::default()
         };
         let user = User { token_file: Some(file("token")), ..User::default() };

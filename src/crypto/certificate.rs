@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::rsa::{OAEP_SHA256_MGF1SHA256, OaepPublicEncryptingKey, PublicEncryptingKey};
 use jiff::Timestamp;
-use x509_cert::der::{AnyRef, Decode, Encode, Reader, SliceReader, Tag, Tagged};
+use x509_cert::der::{AnyRef, Decode, Encode, Tag, Tagged};
 
 use super::{Fingerprint, KeyError, PrivateKey};
 
@@ -102,12 +102,7 @@ fn key_and_validity(der: &[u8]) -> Option<(Vec<u8>, [Timestamp; 2])> {
 }
 
 fn members(sequence: AnyRef) -> Option<Vec<AnyRef>> {
-    sequence.tag().assert_eq(Tag::Sequence).ok()?;
-    let (mut reader, mut members) = (SliceReader::new(sequence.value()).ok()?, Vec::new());
-    while !reader.is_finished() {
-        members.push(reader.decode().ok()?);
-    }
-    Some(members)
+    sequence.decode_as().ok()
 }
 
 fn instant(time: AnyRef) -> Option<Timestamp> {

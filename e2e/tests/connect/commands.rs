@@ -5,6 +5,7 @@ use tenantseal_e2e::*;
 use crate::case::case;
 use crate::mocks::{SERVER, SOCKS};
 use crate::table::plugins::plugin;
+use crate::table::pods::pod;
 use crate::world::{World, in_world};
 
 /// Commands that ask the cluster, given the files of `with_manifests`.
@@ -27,6 +28,9 @@ const COMMANDS: [&str; 17] = [
     "keys renew",
     "keys export",
 ];
+
+const CONTROLLER: [&str; 3] =
+    ["--controller-id=red", "--listen-addr=127.0.0.1:0", "--listen-metrics-addr=127.0.0.1:0"];
 
 pub fn with_manifests(world: &World, folder: &str) {
     let (s, secret) = (&world.s, secret("team", "db", &[("a", "b")]).to_string());
@@ -105,14 +109,9 @@ fn a_kubeconfig_on_a_pipe_is_read_once() {
 #[test]
 fn the_controller_uses_proxies_and_plugins_and_never_falls_back_to_its_pod() {
     in_world(|world| {
-        let flags = [
-            "--controller-id=red",
-            "--listen-addr=127.0.0.1:0",
-            "--listen-metrics-addr=127.0.0.1:0",
-        ];
         let case = plugin("controller", json!({})).env("HTTPS_PROXY", SOCKS);
         let folder = world.lay_out(&case);
-        let controller = world.command(&case, &folder, controller_path(), &flags).spawn();
+        let controller = world.command(&case, &folder, controller_path(), &CONTROLLER).spawn();
         eventually_some("a request", || {
             assert!(controller.is_running(), "{}", controller.stderr());
             world.seen(&folder).into_iter().find(|event| event.contains("Bearer hunter2-exec"))
@@ -121,10 +120,27 @@ fn the_controller_uses_proxies_and_plugins_and_never_falls_back_to_its_pod() {
         drop(controller);
 
         for named in ["absent", "empty"] {
-            let case = crate::table::pods::pod("pod", &world.root).file("empty", "");
+            let case = pod("pod", &world.root).file("empty", "");
             let case = case.env("KUBECONFIG", named);
             let folder = world.lay_out(&case);
-            world.command(&case, &folder, controller_path(), &flags).fails().says("kubeconfig");
+            world
+                .command(&case, &folder, controller_path(), &CONTROLLER)
+                .fails()
+                .says("kubeconfig");
         }
+    });
+}
+
+#[test]
+fn the_controller_reaches_its_own_cluster_past_a_proxy_variable() {
+    in_world(|world| {
+        let case = pod("pod", &world.root).env("KUBECONFIG", "").env("HTTPS_PROXY", SOCKS);
+        let folder = world.lay_out(&case);
+        let controller = world.command(&case, &folder, controller_path(), &CONTROLLER).spawn();
+        eventually_some("a request", || {
+            assert!(controller.is_running(), "{}", controller.stderr());
+            world.seen(&folder).into_iter().find(|event| event.contains("Bearer hunter2-pod"))
+        });
+        assert!(!world.seen(&folder).iter().any(|event| event.contains("proxy")));
     });
 }

@@ -5,25 +5,10 @@
 //! be a root, and may say `CA:TRUE`.
 
 use rustls::pki_types::{CertificateDer, ServerName, TrustAnchor, UnixTime};
-use webpki::{EndEntityCert, Error, RawPublicKeyEntity, VerifiedPath, anchor_from_trusted_cert};
-use x509_cert::certificate::{CertificateInner, Raw, Version};
-use x509_cert::der::oid::db::rfc5280;
-use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
-use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
+use webpki::{EndEntityCert, Error, VerifiedPath, anchor_from_trusted_cert};
 
 use super::PROVIDER;
-
-/// The extensions that may be critical, because they are checked or restrict nothing.
-const UNDERSTOOD: [ObjectIdentifier; 7] = [
-    rfc5280::ID_CE_BASIC_CONSTRAINTS,
-    rfc5280::ID_CE_KEY_USAGE,
-    rfc5280::ID_CE_EXT_KEY_USAGE,
-    rfc5280::ID_CE_SUBJECT_ALT_NAME,
-    rfc5280::ID_CE_NAME_CONSTRAINTS,
-    rfc5280::ID_CE_CERTIFICATE_POLICIES,
-    rfc5280::ID_CE_CRL_DISTRIBUTION_POINTS,
-];
+use super::parsed::Parsed;
 
 pub fn verify_chain(
     server: &CertificateDer<'_>,
@@ -83,68 +68,4 @@ fn check_root(
         .filter(|root| anchor_from_trusted_cert(root).is_ok_and(|own| own == *anchor))
         .map(|root| Parsed::new(root)?.check_issuer(issuers_below, now))
         .fold(Err(Error::UnknownIssuer), Result::or)
-}
-
-struct Parsed(CertificateInner<Raw>);
-
-impl Parsed {
-    fn new(der: &[u8]) -> Result<Self, Error> {
-        CertificateInner::from_der(der).map(Self).map_err(|_| Error::BadDer)
-    }
-
-    fn extension<'a, T: Decode<'a> + AssociatedOid>(&'a self) -> Result<Option<T>, Error> {
-        let found = self.0.tbs_certificate().get_extension().map_err(|_| Error::BadDer)?;
-        Ok(found.map(|(_critical, extension)| extension))
-    }
-
-    /// What holds for every certificate of a chain.
-    fn check_use(&self, time: UnixTime) -> Result<(), Error> {
-        let signed = self.0.tbs_certificate();
-        let [not_before, not_after] = [signed.validity().not_before, signed.validity().not_after]
-            .map(|time| UnixTime::since_unix_epoch(time.to_unix_duration()));
-        if time < not_before {
-            return Err(Error::CertNotValidYet { time, not_before });
-        }
-        if time > not_after {
-            return Err(Error::CertExpired { time, not_after });
-        }
-        let mut extensions = signed.extensions().into_iter().flatten();
-        if extensions.any(|one| one.critical && !UNDERSTOOD.contains(&one.extn_id)) {
-            return Err(Error::UnsupportedCriticalExtension);
-        }
-        let for_servers = [rfc5280::ID_KP_SERVER_AUTH, rfc5280::ANY_EXTENDED_KEY_USAGE];
-        match self.extension::<ExtendedKeyUsage>()? {
-            Some(uses) if !uses.0.iter().any(|one| for_servers.contains(one)) => {
-                Err(Error::EmptyEkuExtension)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn check_issuer(&self, issuers_below: usize, now: UnixTime) -> Result<(), Error> {
-        self.check_use(now)?;
-        let constraints = self.extension::<BasicConstraints>()?;
-        let has_no_extensions = self.0.tbs_certificate().version() != Version::V3;
-        let is_authority = constraints.as_ref().map_or(has_no_extensions, |given| given.ca);
-        let may_sign = self.extension::<KeyUsage>()?.is_none_or(|usage| usage.key_cert_sign());
-        if !is_authority || !may_sign {
-            return Err(Error::EndEntityUsedAsCa);
-        }
-        match constraints.and_then(|given| given.path_len_constraint) {
-            Some(limit) if issuers_below > limit.into() => Err(Error::PathLenConstraintViolated),
-            _ => Ok(()),
-        }
-    }
-
-    fn is_signed_by(&self, issuer: &TrustAnchor<'_>) -> bool {
-        let key = webpki::spki_for_anchor(issuer);
-        let (Ok(key), Ok(signed)) =
-            (RawPublicKeyEntity::try_from(&key), self.0.tbs_certificate().to_der())
-        else {
-            return false;
-        };
-        let mut algorithms = PROVIDER.signature_verification_algorithms.all.iter();
-        let signature = self.0.signature().raw_bytes();
-        algorithms.any(|algorithm| key.verify_signature(*algorithm, &signed, signature).is_ok())
-    }
 }

@@ -2,6 +2,7 @@
 
 mod chain;
 mod identity;
+mod parsed;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -46,7 +47,7 @@ fn verifier(trust: &Trust) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
     let roots = match trust {
         Trust::Anything => Vec::new(),
         Trust::Only(authority) => roots_in(authority)?,
-        // Go too leaves it to the system there, and reads the system's files elsewhere.
+        // As in Go, macOS and Windows check the chain themselves; elsewhere we read the roots.
         Trust::System if cfg!(any(target_vendor = "apple", windows)) => {
             let system = rustls_platform_verifier::Verifier::new(PROVIDER.clone());
             return Ok(Arc::new(
@@ -87,9 +88,12 @@ impl ServerCertVerifier for Verifier {
         let mut roots = self.roots.lock().unwrap_or_else(PoisonError::into_inner);
         match &self.trust {
             Trust::Anything => return Ok(ServerCertVerified::assertion()),
-            // A cluster may change its authority under a running pod.
+            // A cluster may change its authority under a running pod. If the file is half
+            // written, the last roots stay.
             Trust::Only(authority @ Pem::File { path, .. }) if path.is_file() => {
-                roots_in(authority).into_iter().for_each(|current| *roots = current);
+                if let Ok(current) = roots_in(authority) {
+                    *roots = current;
+                }
             }
             Trust::Only(_) | Trust::System => {}
         }

@@ -13,6 +13,9 @@ use crate::world::check;
 
 const EXPIRED: Change = |params| params.not_after = date_time_ymd(2001, 1, 1);
 const EARLY: Change = |params| params.not_before = date_time_ymd(2200, 1, 1);
+const SINCE_1969: Change = |params| params.not_before = date_time_ymd(1969, 12, 31);
+const SINCE_YEAR_1: Change = |params| params.not_before = date_time_ymd(1, 1, 1);
+const UNTIL_1969: Change = |params| params.not_after = date_time_ymd(1969, 12, 31);
 const FOR_CLIENTS: Change =
     |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
 const FOR_ANYTHING: Change =
@@ -125,6 +128,25 @@ fn the_issuers_of_a_certificate() {
                     case(format!("root {flaw}, CA:TRUE")).trusting(&flawed).serving(&marked),
                     "its certificate",
                 ),
+            ]);
+        }
+        for (since, start) in [("1969", SINCE_1969), ("the year 1", SINCE_YEAR_1)] {
+            let early = Identity::self_signed("early", &[authority, start]);
+            let ended = Identity::self_signed("ended", &[authority, start, UNTIL_1969]);
+            cases.extend([
+                case(format!("a root since {since}")).trusting(&early).serving(&early.server()),
+                rejected(
+                    case(format!("a root from {since} to 1969"))
+                        .trusting(&ended)
+                        .serving(&ended.server()),
+                    "expired",
+                ),
+                rejected(
+                    case(format!("a server since {since}"))
+                        .serving(&root.issue("server", &[for_mocks, start])),
+                    "its certificate",
+                )
+                .differs("starts before 1970"),
             ]);
         }
         let middle = root.issue("middle", &[authority]);

@@ -47,15 +47,20 @@ fn the_service_account_stands_in_for_a_kubeconfig() {
             bare("--token").flags("--token t").shows("Bearer t "),
             bare("--server").flags("--server http://localhost:8001").never("hunter2-pod"),
             bare("--as").flags("--as me").shows("impersonate-user=me").differs("in a pod"),
-            bare("a proxy").env("HTTPS_PROXY", PROXY).shows("proxy CONNECT 192.0.2.10:6443"),
+            bare("a proxy")
+                .env("HTTPS_PROXY", PROXY)
+                .never("proxy")
+                .differs("`HTTPS_PROXY` in a pod"),
+            pod("a proxy and a kubeconfig", root).env("HTTPS_PROXY", PROXY).shows("proxy CONNECT"),
             bare("an exempt network")
                 .env("HTTPS_PROXY", PROXY)
                 .env("NO_PROXY", "192.0.2.0/24")
                 .never("proxy"),
-            bare("IPv6")
+            bare("IPv6, and --proxy-url")
                 .env("KUBERNETES_SERVICE_HOST", "2001:db8::1")
-                .env("HTTPS_PROXY", PROXY)
-                .shows("[2001:db8::1]:6443"),
+                .flags(&format!("--proxy-url {PROXY}"))
+                .shows("proxy CONNECT [2001:db8::1]:6443")
+                .differs("most other flags in a pod"),
             bare("no port").env("KUBERNETES_SERVICE_PORT", "").refused("there is no kubeconfig"),
         ]
     });
