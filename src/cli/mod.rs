@@ -14,7 +14,6 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::bail;
 use clap::{Args, FromArgMatches, Subcommand};
 use commands::kubeseal::flags::{self, Flags};
 use commands::{Command, krm, kubeseal};
@@ -72,7 +71,10 @@ fn run(mut arguments: Vec<OsString>) -> anyhow::Result<()> {
             command().arg_required_else_help(true).try_get_matches_from(arguments)
         }
         Some(first) if is_command(first) => command().try_get_matches_from(arguments),
-        _ => flags::matches(command(), arguments),
+        _ => {
+            check_command_is_first(&arguments)?;
+            flags::matches(command(), arguments)
+        }
     }?;
     if matches.subcommand().is_some() {
         return Command::from_arg_matches(&matches)?.run(command);
@@ -80,12 +82,25 @@ fn run(mut arguments: Vec<OsString>) -> anyhow::Result<()> {
     if matches.get_count(KUBESEAL_HELP) > 0 {
         return Ok(as_kubeseal().print_long_help()?);
     }
-    let flags = Flags::read(&matches)?;
-    let word = flags.paths.first().filter(|path| !path.is_file()).and_then(|path| path.to_str());
-    if let Some(name) = word.filter(|word| Command::has_subcommand(word)) {
-        bail!(Misuse(format!("the command comes before its flags: tenantseal {name} [FLAGS]")));
+    kubeseal::run(Flags::read(&matches)?, krm::answer_if_asked)
+}
+
+/// kubectl takes `-n a create ...`, so people try it here.
+fn check_command_is_first(arguments: &[OsString]) -> Result<(), Misuse> {
+    for (index, word) in arguments.iter().enumerate().skip(1) {
+        let Some(name) = word.to_str().filter(|word| Command::has_subcommand(word)) else {
+            continue;
+        };
+        // The word may be a flag's value, and the flags after it may be the command's own.
+        let flags = flags::matches(command(), arguments[..=index].to_vec());
+        let flags = flags.and_then(|matches| Flags::read(&matches));
+        if flags.is_ok_and(|flags| flags.paths == [Path::new(name)]) && !Path::new(name).is_file() {
+            return Err(Misuse(format!(
+                "the command comes before its flags: tenantseal {name} [FLAGS]"
+            )));
+        }
     }
-    kubeseal::run(flags, krm::answer_if_asked)
+    Ok(())
 }
 
 /// Whether the first argument is meant as a command, and not as one of kubeseal's flags or a file.

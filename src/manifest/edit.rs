@@ -53,7 +53,7 @@ impl Stream {
 fn defeated(place: &Place) -> Error {
     place.clone().error(
         "this cannot be edited in place without changing something else; \
-         write out its anchors, `<<` and `?` keys, and try again",
+         write out its anchors, `<<` and `?` keys, give no key twice, and try again",
     )
 }
 

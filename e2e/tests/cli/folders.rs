@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use tenantseal_e2e::{Scenario, name_of};
 
-use crate::support::{Offline, plain};
+use crate::support::{Offline, plain, utf16};
 
 #[test]
 fn hidden_manifests_are_checked_opened_and_re_encrypted() {
@@ -47,7 +47,8 @@ fn every_other_file_is_named_or_counted() {
         s.write(&format!("all/src/{index:02}.c"), "int x;");
     }
     s.write("all/z.yaml.tpl", &sealed);
-    s.write("all/z.secret", plain("db"));
+    s.write("all/z.secret", utf16(&plain("db"), u16::to_le_bytes));
+    s.write("all/z.tar", format!("\0{sealed}"));
     s.write("all/notes.yaml", "[");
     symlink("absent", s.path("all/submodule")).unwrap();
     let key = &s.key().key_file;
@@ -58,7 +59,7 @@ fn every_other_file_is_named_or_counted() {
     ] {
         command
             .succeeds()
-            .says("all/src/09.c and 2 more")
+            .says("all/src/09.c and 3 more")
             .says("all/z.yaml.tpl:11: this is not named .yaml, .yml or .json, so its ciphertext")
             .says("all/z.secret:2: this is not named .yaml, .yml or .json, so its Secret")
             .says("all/notes.yaml")

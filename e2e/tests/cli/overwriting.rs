@@ -1,6 +1,6 @@
 //! `-w` on a file that exists.
 
-use tenantseal_e2e::{Scenario, documents, json, name_of, secret};
+use tenantseal_e2e::{Scenario, Value, documents, json, name_of, secret};
 
 use crate::support::{MODES, Offline, items, plain};
 
@@ -63,7 +63,18 @@ fn no_command_overwrites_a_backup_of_keys_without_force() {
     let (key, sealed) = (s.key(), s.seal(&plain("db"), &[]));
     let labelled = key.bitnami_secret("a", "k");
     let unlabelled = secret("a", "k", &[("tls.key", &key.key_pem)]);
+    let changed = |change: fn(&mut Value)| {
+        let mut secret = unlabelled.clone();
+        change(&mut secret);
+        secret.to_string().into()
+    };
     let backups = [
+        unlabelled["data"]["tls.key"].as_str().unwrap().into(),
+        changed(|secret| secret["data"]["tls.crt"] = json!("not base64")),
+        changed(|secret| {
+            secret["data"]["tls.key"] = json!("ENC[AES256_GCM,data:a2V5,type:str]");
+            secret["sops"] = json!({"mac": "ENC[AES256_GCM,data:bWFj,type:str]"});
+        }),
         key.key_pem.clone().into_bytes(),
         format!("{}{}", key.cert_pem, key.key_pem).into(),
         key.key_pem[..500].into(),
@@ -129,6 +140,42 @@ fn a_script_overwrites_its_own_output() {
     s.seal(&format!("{map}{}", plain("db")), &["-w", "all.yaml"]);
     let again = s.with_cert(&["seal", "-w", "all.yaml"]).stdin(plain("db"));
     again.succeeds().says("no longer holds ConfigMap c");
+}
+
+#[test]
+fn a_tls_key_that_is_sealed_or_only_named_is_no_backup() {
+    let s = Scenario::new();
+    let tls = secret("a", "web", &[("tls.key", &s.key().key_pem)]).to_string();
+    let external = json!({
+        "apiVersion": "external-secrets.io/v1",
+        "kind": "ExternalSecret",
+        "spec": {"target": {"template": {"data": {"tls.key": "{{ .key }}"}}}},
+    });
+    for mode in MODES {
+        s.write("out.yaml", external.to_string());
+        s.with_cert(mode).args(&["-w", "out.yaml"]).stdin(&tls).succeeds();
+        s.write("out.yaml", &tls);
+        s.with_cert(mode).args(&["out.yaml", "-w", "out.yaml", "--name", "other"]).succeeds();
+    }
+    s.write("out.yaml", format!("<<<<<<< HEAD\n{}=======\n", s.read("out.yaml")));
+    s.with_cert(&["-w", "out.yaml"]).stdin(&tls).succeeds().says("does not parse");
+}
+
+#[test]
+fn the_copy_of_a_replaced_sealed_secret_holds_nothing_in_clear() {
+    let s = Scenario::new();
+    let mut old = documents(&s.seal(&plain("db"), &[])).remove(0);
+    let leaked = json!({"kind": "Secret", "apiVersion": "v1", "stringData": {"pw": "hunter2"}});
+    old["stringData"] = json!({"stray": "hunter2"});
+    old["spec"]["encryptedData"]["unsealed"] = json!("hunter2");
+    old["metadata"]["annotations"]["example.test/copy"] = json!(leaked.to_string());
+    old["spec"]["template"]["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": leaked.to_string()});
+    s.write("db.yaml", old.to_string());
+    let output = s.with_cert(&["seal", "-w", "db.yaml"]).stdin(plain("db")).succeeds();
+    let copy = s.read(output.stderr.trim_end().rsplit_once("sealed there is in ").unwrap().1);
+    assert!(!copy.contains("hunter2"), "{copy}");
+    assert_eq!(s.open(&documents(&copy)[0]), items(&[("pw", "x")]));
 }
 
 #[test]

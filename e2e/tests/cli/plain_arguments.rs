@@ -30,7 +30,10 @@ fn each_command_takes_paths() {
         assert_eq!(output.iter().map(name_of).collect::<Vec<_>>(), names, "{args:?}");
     }
     s.cli(&["lint", "all"]).succeeds().prints("SealedSecrets: 1");
-    s.cli(&["re-encrypt", "--key", key, "all"]).succeeds().says("already current: 1");
+    s.cli(&["re-encrypt", "--key", key, "all"])
+        .succeeds()
+        .says("already current: 1")
+        .says("only if stdin is empty");
     s.cli(&["verify", "all"]).fails().prints("all/db.yaml:1");
     s.cli(&["wait", "absent.yaml"]).fails().says("absent.yaml: cannot read");
     s.cli(&["keys", "import", "absent.yaml"]).fails().says("absent.yaml: cannot read");
@@ -51,6 +54,10 @@ fn an_argument_that_is_no_file_is_misuse() {
     s.cli(&["sael"]).exits(2).says("'seal'");
     s.cli(&["absent.yaml"]).exits(2).says("no such file");
     s.cli(&["-n", "a", "status"]).exits(2).says("tenantseal status [FLAGS]");
+    s.cli(&["-n", "status", "create", "generic", "db", "--generate", "pw"])
+        .exits(2)
+        .says("tenantseal create [FLAGS]");
+    s.with_cert(&["--name", "status"]).stdin(plain("db")).succeeds();
     s.with_cert(&["--raw", "--name", "db", &s.marked("value")]).exits(2).says("never an argument");
     s.with_cert(&["--fetch-cert", &s.key().cert_file]).exits(2).says("-w names");
 }

@@ -187,3 +187,12 @@ fn a_certificate_that_kubeseal_takes_is_taken() {
         s.cli(&["cert"]).args(&flags).succeeds().says(&format!("valid until {until}-12-3"));
     }
 }
+
+#[test]
+fn of_an_item_given_twice_the_messages_say_which_counts() {
+    let s = Scenario::new();
+    let sealed = s.seal(&plain("db"), &[]);
+    s.write("db.yaml", sealed.replace("  encryptedData:", "  encryptedData:\n    pw: stale"));
+    let unset = s.cli(&["unset", "db.yaml", "pw"]).fails();
+    unset.says("all but the last is ignored").says("give no key twice");
+}

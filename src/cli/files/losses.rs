@@ -4,14 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use itertools::Itertools;
-use serde_json::Value;
 
+use super::clear_text;
+use super::held_keys::{self, KeyId};
 use super::suffix;
-use crate::api::{Secret, annotation, label};
+use crate::api::{SealedSecret, Secret, annotation, label};
 use crate::crypto::{Certificate, Envelope, Fingerprint, PrivateKey};
 use crate::keyring::is_keyring;
 use crate::manifest::objects::{self, SEALED_METADATA, shown};
-use crate::manifest::{Descendant, Node, Object, Source, Stream, read_bytes};
+use crate::manifest::{Node, Object, Source, Stream, read_bytes};
 
 /// What the new text is.
 #[derive(Clone, Copy)]
@@ -39,8 +40,8 @@ pub struct Loss {
     pub weight: Weight,
     /// Never a value.
     pub what: String,
-    /// The SealedSecret that goes, or loses a part.
-    pub sealed: Option<Value>,
+    /// The SealedSecret that goes, or loses a part, without what it held in clear by mistake.
+    pub sealed: Option<SealedSecret>,
 }
 
 impl Loss {
@@ -75,9 +76,6 @@ pub fn find(path: &Path, new_text: &str, content: Content) -> Vec<Loss> {
     losses
 }
 
-/// A private key by its fingerprint; `None` for one that is damaged, encrypted or of another kind.
-type KeyId = Option<Fingerprint>;
-
 struct Output<'a> {
     text: &'a str,
     content: Content<'a>,
@@ -89,17 +87,17 @@ impl<'a> Output<'a> {
     fn new(stream: Option<&'a Stream>, text: &'a str, content: Content<'a>) -> Self {
         let all = || stream.into_iter().flat_map(Stream::objects);
         let secrets = all().filter_map(|object| secret_in(&object));
-        let keys = secrets.flat_map(|secret| keys_in_items(&secret)).flatten().collect();
+        let keys = secrets.flat_map(|secret| held_keys::in_items(&secret)).flatten().collect();
         Self { text, content, objects: all().into_group_map_by(identity), keys }
     }
 
     fn lacks_of_text(&self, old: &str) -> Vec<Loss> {
-        let keys = keys_in(old.as_bytes());
+        let keys = held_keys::in_text(old);
         if !keys.is_empty() {
             return self.lacks_of_keys(keys);
         }
         let both = |is: fn(&str) -> bool| is(old) && is(self.text);
-        if old.contains("tls.key") || old.contains(label::KEY) {
+        if held_keys::may_be_backup(old) {
             vec![Loss::new(Weight::Key, "its content (perhaps a backup of keys)")]
         } else if both(|text| Certificate::from_pem(text.as_bytes()).is_ok())
             || both(|text| text.parse::<Envelope>().is_ok())
@@ -133,46 +131,63 @@ impl<'a> Output<'a> {
                 parts => (Weight::Other, format!("{} of {}", parts.join(", "), old.title())),
             }
         };
-        vec![Loss { weight, what, sealed: old.is_sealed_secret().then(|| old.value()) }]
+        vec![Loss { weight, what, sealed: only_sealed(old) }]
     }
 
     fn weight_of(&self, lost: &Object) -> Weight {
-        let is_key = |below: &Descendant| matches!(below.key, "tls.key" | "client-key-data");
-        let is_input = |input: &Stream| input.source.text == lost.stream.source.text;
         match self.content {
             _ if lost.is_sealed_secret() => Weight::Secret,
-            Content::SealedFrom(inputs) if lost.may_be_secret() && !inputs.iter().any(is_input) => {
-                Weight::Secret
-            }
-            // A backup whose `kind` is misspelt, or a kubeconfig.
-            _ if !lost.may_be_secret()
-                && lost.node.descendants(&["encryptedData"]).iter().any(is_key) =>
-            {
-                Weight::Key
-            }
+            Content::SealedFrom(_) if lost.may_be_secret() && !self.seals(lost) => Weight::Secret,
+            _ if !lost.may_be_secret() && held_keys::has_key_field(lost) => Weight::Key,
             _ => Weight::Other,
         }
+    }
+
+    /// Whether the file is being sealed in place, perhaps under another name.
+    fn seals(&self, old: &Object) -> bool {
+        let is_its_file = |input: &Stream| input.source.text == old.stream.source.text;
+        matches!(self.content, Content::SealedFrom(inputs) if inputs.iter().any(is_its_file))
     }
 
     /// The keys of a Secret that may be a backup. A web server's is not: sealing may replace it in
     /// place, and `unseal` may have written it.
     fn guarded_keys(&self, old: &Object, successors: &[&Object]) -> Option<Vec<KeyId>> {
-        let keys = secret_in(old).map(|secret| (is_keyring(&secret), keys_in_items(&secret)));
-        let (is_keyring, keys) = keys.unwrap_or_default();
-        let has_label =
-            old.may_be_secret() && old.text(&["metadata", "labels", label::KEY]).is_some();
-        if is_keyring || has_label {
+        if !old.may_be_secret() {
+            return None;
+        }
+        let secret = secret_in(old);
+        let keys = match &secret {
+            Some(secret) => held_keys::in_items(secret),
+            None => Vec::from_iter(held_keys::has_key_item(old).then_some(None)),
+        };
+        let has_label = old.text(&["metadata", "labels", label::KEY]).is_some();
+        if has_label || secret.as_ref().is_some_and(is_keyring) {
             return Some(if keys.is_empty() { vec![None] } else { keys });
         }
         let is_guarded = match self.content {
-            Content::Public | Content::SealedFrom(_) => successors.is_empty(),
+            Content::Public | Content::SealedFrom(_) => successors.is_empty() && !self.seals(old),
+            // `unseal` writes no Secret that cannot be read.
             Content::OpenedWith(used) => {
-                used.iter().any(|key| keys.contains(&Some(key.fingerprint())))
+                secret.is_none() || used.iter().any(|key| keys.contains(&Some(key.fingerprint())))
             }
             Content::Keys => true,
         };
         Some(keys).filter(|keys| is_guarded && !keys.is_empty())
     }
+}
+
+/// Leaves out unknown fields such as `stringData`, items that were never sealed, and copies of the
+/// Secret in its metadata.
+fn only_sealed(object: &Object) -> Option<SealedSecret> {
+    let (mut sealed, _) = objects::served_sealed_secret(object).ok()?;
+    sealed.spec.encrypted_data.retain(|_, text| text.parse::<Envelope>().is_ok());
+    let copies = clear_text::copies(object);
+    let (own, template) = (&mut sealed.metadata, &mut sealed.spec.template.metadata);
+    let maps = own.labels.iter_mut().chain(&mut own.annotations);
+    for map in maps.chain([&mut template.labels, &mut template.annotations]) {
+        map.retain(|name, _| !copies.iter().any(|copy| copy.path.ends_with(&[name])));
+    }
+    Some(sealed)
 }
 
 /// A SealedSecret and its Secret stand for each other, whatever suffix their names have.
@@ -186,22 +201,6 @@ fn identity<'a>(object: &Object<'a>) -> (&'a str, &'a str) {
 
 fn secret_in(object: &Object) -> Option<Secret> {
     object.may_be_secret().then(|| objects::served_secret(object).ok())?
-}
-
-fn keys_in_items(secret: &Secret) -> Vec<KeyId> {
-    secret.data.values().flat_map(|value| keys_in(value.expose())).collect()
-}
-
-fn keys_in(bytes: &[u8]) -> Vec<KeyId> {
-    if !str::from_utf8(bytes).is_ok_and(|text| text.contains("PRIVATE KEY-----")) {
-        return Vec::new();
-    }
-    match PrivateKey::each_from_pem(bytes) {
-        Ok(keys) if !keys.is_empty() => {
-            keys.iter().map(|key| key.as_ref().ok().map(PrivateKey::fingerprint)).collect()
-        }
-        _ => vec![None],
-    }
 }
 
 /// The items, templates and metadata of a Secret or SealedSecret that no successor has.

@@ -3,6 +3,7 @@
 pub mod clear_text;
 pub mod editing;
 pub mod folders;
+mod held_keys;
 pub mod losses;
 pub mod moves;
 pub mod overwrite;

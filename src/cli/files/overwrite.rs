@@ -2,10 +2,11 @@
 //! lacks is named, and what cannot be made again needs `--force`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::bail;
 use itertools::Itertools;
+use tempfile::TempPath;
 
 use super::losses::{self, Content, Loss, Weight};
 use super::saving::{self, Audience, Held};
@@ -18,12 +19,13 @@ const MAX_LISTED: usize = 20;
 /// What a command overwrites only with `--force`. Each includes those above it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Guard {
-    /// kubeseal overwrites anything, and its scripts use one file for object after object.
+    /// Private keys. kubeseal overwrites anything, and its scripts reuse one file for many objects.
     Keys,
+    /// Also whole SealedSecrets, and Secrets in clear that are not the input.
     Secrets,
-    /// For backups and pinned certificates, which only a newer one replaces.
+    /// Anything that the output lacks. For backups and pinned certificates.
     AnyLoss,
-    /// For output with a generated password, which differs on each run.
+    /// Any file that is not empty. For `create`, whose passwords differ on each run.
     AnyFile,
 }
 
@@ -56,7 +58,7 @@ impl Overwrite {
         self.check_existence(path)?;
         let losses = if held.exists() { losses::find(path, text, content) } else { Vec::new() };
         self.check_losses(path, &losses)?;
-        let copy = keep_copy(&losses);
+        let copy = temporary_copy(&losses);
         let audience = match content {
             Content::Public | Content::SealedFrom(_) => Audience::Anyone,
             Content::OpenedWith(_) | Content::Keys => Audience::Owner,
@@ -65,7 +67,7 @@ impl Overwrite {
         if !losses.is_empty() {
             warn(Place::of_path(path).error(format_args!("it no longer holds {}", list(&losses))));
         }
-        if let Some(copy) = copy {
+        if let Some(copy) = copy.and_then(|copy| copy.keep().ok()) {
             note(format_args!("a copy of what was sealed there is in {}", Place::of_path(&copy)));
         }
         Ok(())
@@ -105,13 +107,13 @@ fn list(losses: &[Loss]) -> String {
 }
 
 /// A warning comes too late for a generated password that was never committed, so the SealedSecrets
-/// that lose something are saved among the temporary files, where there is room for that.
-fn keep_copy(losses: &[Loss]) -> Option<PathBuf> {
+/// that lose something are saved among the temporary files. If that fails, there is no copy.
+fn temporary_copy(losses: &[Loss]) -> Option<TempPath> {
     let mut writer = Writer::new(Format::Yaml);
     losses.iter().flat_map(|loss| &loss.sealed).try_for_each(|old| writer.push(old)).ok()?;
     let text = Some(writer.finish()).filter(|text| !text.is_empty())?;
     let mut file =
         tempfile::Builder::new().prefix("tenantseal-replaced-").suffix(".yaml").tempfile().ok()?;
     file.write_all(text.as_bytes()).ok()?;
-    file.into_temp_path().keep().ok()
+    Some(file.into_temp_path())
 }

@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use encoding_rs::Encoding;
 use itertools::Itertools;
 use regex::Regex;
 
@@ -19,7 +20,9 @@ use crate::manifest::{Place, Stream};
 const MAX_LISTED: usize = 10;
 /// How much of a file is searched for such a sign.
 const MAX_SEARCHED_BYTES: u64 = 2 << 20;
-/// The base64 of an empty value under the smallest key is longer.
+/// How much of it is read to tell a binary, so that a folder of build output costs little.
+const SAMPLE_BYTES: u64 = 4096;
+/// No sealed value is shorter, not even an empty one under the smallest key.
 const MIN_CIPHERTEXT_LENGTH: usize = 360;
 
 static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| {
@@ -88,16 +91,20 @@ impl PassedOver {
     }
 }
 
-/// The ASCII at the start of a regular file, which reads the same in any encoding.
+/// The ASCII at the start of a text file, which reads the same in any encoding. It is empty for a
+/// file that is binary or cannot be read.
 pub fn searchable_text(path: &Path) -> String {
-    let mut bytes = Vec::new();
-    if path.is_file() {
-        // What cannot be read is named all the same.
-        let _ =
-            File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
-    }
-    bytes.retain(|byte| (1..128).contains(byte));
-    String::from_utf8(bytes).unwrap_or_default()
+    let read = || {
+        let (mut file, mut bytes) = (path.is_file().then(|| File::open(path))?.ok()?, Vec::new());
+        file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut bytes).ok()?;
+        if bytes.contains(&0) && Encoding::for_bom(&bytes).is_none() {
+            return None;
+        }
+        file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes).ok()?;
+        bytes.retain(|byte| (1..128).contains(byte));
+        String::from_utf8(bytes).ok()
+    };
+    read().unwrap_or_default()
 }
 
 fn sign_of_secret(text: &str) -> Option<(usize, &'static str)> {
@@ -130,7 +137,7 @@ pub fn warn_of_objects(stream: &Stream) {
     }
 }
 
-/// All of the text may be one folded value, or a word of it may be one.
+/// Whether the text names `encryptedData`, or it or one of its words is a sealed value.
 fn may_hold_ciphertext(text: &str) -> bool {
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
     let is_long = |value: &&str| value.len() >= MIN_CIPHERTEXT_LENGTH;

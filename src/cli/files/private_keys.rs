@@ -11,7 +11,7 @@ use super::folders::{self, Hidden};
 use super::passed_over::{PassedOver, searchable_text};
 use super::streams::InputFlags;
 use crate::api::{Secret, label};
-use crate::cli::terminal::warn;
+use crate::cli::terminal::{note, warn};
 use crate::crypto::{Certificate, KeyError, PrivateKey};
 use crate::keyring::{Key, Keyring, StoredKeyring, is_keyring};
 use crate::manifest::{Error, Object, Source, Stream, objects};
@@ -80,11 +80,20 @@ pub fn split_off_input(keys: &mut Vec<PathBuf>, input: InputFlags) -> InputFlags
         files.iter().flatten().any(|file| searchable_text(&file.path).contains("encryptedData"))
     };
     let count = keys.iter().skip(1).rev().take_while(is_input).count();
-    let mut stdin = std::io::stdin().lock();
-    if count > 0 && (stdin.is_terminal() || stdin.fill_buf().is_ok_and(<[u8]>::is_empty)) {
+    if count > 0 && !is_input_piped() {
         return InputFlags::new(keys.split_off(keys.len() - count));
     }
     input
+}
+
+/// It waits for as long as stdin is open and silent, as it is in some CI jobs.
+fn is_input_piped() -> bool {
+    let mut stdin = std::io::stdin().lock();
+    if stdin.is_terminal() {
+        return false;
+    }
+    note("sealed files follow --key; they are the input only if stdin is empty, or -f names them");
+    !stdin.fill_buf().is_ok_and(<[u8]>::is_empty)
 }
 
 fn each_key(source: Source) -> Result<Vec<Result<PrivateKey>>> {

@@ -170,8 +170,11 @@ pub fn check_namespace(object: &Object, flag: Option<&str>) -> Result<(), manife
 /// The SealedSecret as the cluster would keep it, with a warning for each part that it would not.
 pub fn served(object: &Object) -> Result<SealedSecret, manifest::Error> {
     let (sealed, flaws) = objects::served_sealed_secret(object)?;
+    let repeated = object.document.repeated_key.as_ref();
     for flaw in flaws {
-        warn(format_args!("{flaw} (ignored, as in the cluster)"));
+        let is_repeat = repeated.is_some_and(|repeated| repeated.problem == flaw.problem);
+        let outcome = if is_repeat { "all but the last is ignored" } else { "ignored" };
+        warn(format_args!("{flaw} ({outcome}, as in the cluster)"));
     }
     Ok(sealed)
 }

@@ -113,7 +113,7 @@ impl Run<'_> {
             ..SealFlags::default()
         };
         let text = seal_streams(&streams, secrets, &flags, &mut self.finder)?;
-        self.write_documents(&text, Content::Public)
+        self.write_documents(&text, Content::SealedFrom(&streams))
     }
 
     fn merge_into(&mut self, path: &Path) -> anyhow::Result<()> {
