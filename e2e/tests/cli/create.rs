@@ -103,5 +103,5 @@ fn misuse_shows_no_value() {
     );
     create(&s, &["generic", "db"]).exits(2).says("no items");
     create(&s, &["generic", "db", "--generate", "a:3"]).exits(2).says("from 8 to 4096");
-    create(&s, &["generic", "Bad_Name", "--generate", "a"]).fails().says("not a valid Secret name");
+    create(&s, &["generic", "Bad_Name", "--generate", "a"]).fails().says("is not a valid name");
 }

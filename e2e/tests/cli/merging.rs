@@ -84,7 +84,7 @@ fn among_several_objects_the_namespace_must_agree() {
 fn a_placeholder_that_the_scope_does_not_bind_is_sealed_with_a_warning_and_merged_into() {
     let s = Scenario::new();
     let seal = |scope| s.with_cert(&["-oyaml", "--scope", scope]).stdin(plain("${NAME}"));
-    seal("strict").fails().says("not a valid Secret name");
+    seal("strict").fails().says("is not a valid name");
     s.write("db.yaml", seal("namespace-wide").succeeds().says("warning: \"${NAME}\"").stdout);
     merge(&s, &format!("{HEAD}stringData: {{more: z}}")).succeeds();
     let filled = s.read("db.yaml").replace("${NAME}", "db");
