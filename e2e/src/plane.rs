@@ -1,5 +1,6 @@
 //! etcd, kube-apiserver and kube-controller-manager as child processes on loopback.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -283,8 +284,11 @@ impl ControlPlane {
 
 /// Below the range that the kernel hands out, so that no client takes it during a restart.
 fn free_port() -> u16 {
+    // A port that was handed out may not be bound yet, or is unbound while its server restarts.
+    static HANDED_OUT: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
         .take(100)
+        .filter(|port| HANDED_OUT.lock().unwrap().insert(*port))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .expect("loopback has a free port")
 }
