@@ -161,7 +161,7 @@ impl Claimant {
     }
 
     fn decide(&mut self, Wanted { mut published, history }: Wanted, now: Instant) -> Action {
-        let Some(stored) = &self.seen else { return Action::Wait(None) };
+        let Some(stored) = &mut self.seen else { return Action::Wait(None) };
         if self.rival.is_some() && self.take_over_at.is_none_or(|time| time > now) {
             return Action::Wait(self.take_over_at);
         }
@@ -177,7 +177,9 @@ impl Claimant {
                 // A keeper that cannot read the keyring never answers, and the offer must go.
                 published.keys = old.keys.without_certificate();
             }
-            if *old == published && !needs_rewrite {
+            if *old == published && !*needs_rewrite {
+                // Equal, but all namespaces share the one certificate in it.
+                *old = published;
                 self.staleness = None;
                 return Action::Wait(None);
             }

@@ -23,7 +23,7 @@ use super::runtime::{logging, waiting};
 use crate::api::Namespace;
 use crate::instance::{Claim, Coverage, Holder, Published};
 use carrier::Carrier;
-use claimant::{Action, Claimant, Event, Staleness, Wanted};
+use claimant::{Action, Claimant, Event, Staleness, Stored, Wanted};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Contents {
@@ -85,8 +85,8 @@ impl<C: Carrier> ClaimTask<C> {
         while self.claimant.state == before {
             let event = tokio::select! {
                 change = waiting::next(&mut self.changes) => Event::Seen(change.into_latest().map(|latest| {
-                    self.latest = latest;
-                    self.latest.as_ref().map(|it| it.read(&self.context.settings.id))
+                    self.latest = None;
+                    latest.map(|object| self.keep(object))
                 })),
                 () = waiting::changed(&mut self.keys.views) => Event::Woke,
                 () = waiting::changed(&mut self.served) => Event::Woke,
@@ -112,12 +112,16 @@ impl<C: Carrier> ClaimTask<C> {
                 }
                 Action::Write(published) => {
                     let written = Box::pin(self.write(&published)).await;
-                    Event::Written(
-                        written.map(|it| self.latest.insert(it).read(&self.context.settings.id)),
-                    )
+                    Event::Written(written.map(|object| self.keep(object)))
                 }
             };
         }
+    }
+
+    /// Without its managedFields, which are large, and stay as they are if a write leaves them out.
+    fn keep(&mut self, mut object: C) -> Stored {
+        object.metadata_mut().managed_fields = None;
+        self.latest.insert(object).read(&self.context.settings.id)
     }
 
     fn wanted<'a>(&self, view: Option<&'a KeyView>) -> Wanted<'a> {

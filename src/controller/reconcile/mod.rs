@@ -35,6 +35,7 @@ use write::Writer;
 /// A status may go on saying "synced" for this long while the API server sits on a repair.
 const LONGEST_UNREPORTED_REPAIR: Duration = Duration::from_secs(2);
 
+/// Its stages are boxed, so that a job which waits for a CPU holds no room for its requests.
 pub async fn run(context: Arc<Context>, mut job: Job, keys: Arc<KeyView>, lane: Lane) -> Done {
     let started = Instant::now();
     let (found_wrong, finished) = (Notify::new(), Notify::new());
@@ -68,7 +69,7 @@ pub async fn run(context: Arc<Context>, mut job: Job, keys: Arc<KeyView>, lane: 
     if let StatusWrite::Written(sealed) = interim {
         job.sealed = sealed;
     }
-    let status = report::report(&context, &job, &memo.outcome, effect).await;
+    let status = Box::pin(report::report(&context, &job, &memo.outcome, effect)).await;
     context.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());
     let secret = match seen {
         Some(Seen::At(version)) => Some(version),
@@ -87,7 +88,7 @@ async fn attempt(
     context.metrics.unseal_requests.inc();
     let mut used = Vec::new();
     let synced = match desired(context, job, keys, lane, &mut used).await {
-        Ok(desired) => writer.sync(&desired).await,
+        Ok(desired) => Box::pin(writer.sync(&desired)).await,
         Err(failure) => Err(failure),
     };
     let outcome = synced.map_or_else(Outcome::Failed, |secret| {
