@@ -42,7 +42,8 @@ impl ApiServer {
         loop {
             let url = query.url(&[("limit", PAGE_SIZE), ("continue", &position.r#continue)]);
             let call = Call::read("list", &query.collection, url, accept);
-            let page = self.in_slot(&call, self.page(&call, &mut objects)).await;
+            let page =
+                self.in_slot(&call, async { Box::pin(self.page(&call, &mut objects)).await }).await;
             position = page.map_err(|cause| call.failed(cause))?;
             if position.r#continue.is_empty() {
                 return Ok((objects, position.resource_version));

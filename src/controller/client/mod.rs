@@ -182,7 +182,8 @@ impl ApiServer {
     }
 
     async fn exchange<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, ApiError> {
-        let request = async { whole_body(self.send(&call).await?).await };
+        // Boxed once it has a slot, so that the many requests which wait for one are small.
+        let request = async { Box::pin(async { whole_body(self.send(&call).await?).await }).await };
         let reply = self.in_slot(&call, request).await;
         reply
             .and_then(|body| serde_json::from_slice(&body).map_err(|_| Cause::Unreadable))
@@ -190,8 +191,6 @@ impl ApiServer {
     }
 
     async fn in_slot<T>(&self, call: &Call<'_>, request: impl Future<Output = T>) -> T {
-        // Boxed, or each layer that awaits it would hold room for a copy.
-        let request = Box::pin(request);
         match &self.limits {
             Some(limits) => limits.slots.run(&call.collection.namespace, request).await,
             None => request.await,

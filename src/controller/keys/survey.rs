@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::{StreamExt, stream};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -21,6 +20,7 @@ use crate::instance::{Claim, Coverage, Holder, KeyRecord, Published, Settings, l
 const PATIENCE: Duration = Duration::from_secs(5);
 /// There it is one list, which may be long, and no namespace can hold it up.
 const PATIENCE_WITH_A_WHOLE_CLUSTER: Duration = Duration::from_secs(60);
+const NAMESPACES_AT_ONCE: usize = 32;
 
 type Records = Vec<(Namespace, KeyRecord)>;
 
@@ -59,7 +59,10 @@ impl Surveyor<'_> {
         let patience = if is_everywhere { PATIENCE_WITH_A_WHOLE_CLUSTER } else { PATIENCE };
         let mut scopes = coverage.scopes();
         scopes.retain(|scope| depth == Depth::Receipts || scope.is_some_and(|it| it != home));
-        let asked: FuturesUnordered<_> = scopes.iter().map(|it| self.traces(*it, depth)).collect();
+        let asked: Vec<_> = scopes.iter().map(|scope| scope.cloned()).collect();
+        let asked = stream::iter(asked)
+            .map(|scope| async move { self.traces(scope.as_ref(), depth).await })
+            .buffer_unordered(NAMESPACES_AT_ONCE);
         let answers: Vec<_> = asked.take_until(sleep(patience)).collect().await;
         is_complete &= answers.len() == scopes.len() && answers.iter().all(Result::is_ok);
         let elsewhere = answers.into_iter().flatten().flatten().sorted_by(|a, b| a.0.cmp(&b.0));

@@ -119,22 +119,7 @@ impl<'a> Writer<'a> {
                 api.create_as(REPLACING_MANAGER, &self.secrets, &secret).await?
             }
             Action::Replace { old, new } => {
-                api.rehearse_create::<serde::de::IgnoredAny>(&self.secrets, &new).await?;
-                self.rehearse_under_another_name(&new).await?;
-                // The dry run missed what happened to the last replacement, and would again.
-                if let Some(altered @ Failure::Altered { shown_by: Evidence::Write, .. }) =
-                    self.earlier_alteration()
-                {
-                    return Err(altered.clone());
-                }
-                stash.save(&new, desired).await?;
-                api.delete(&self.secrets, name, &old).await?;
-                self.seen = Some(Seen::Absent);
-                match stash.parts() {
-                    Some(_) => api.create_as(REPLACING_MANAGER, &self.secrets, &new).await?,
-                    // All of it is ours at once, even if no next plan comes to claim it.
-                    None => api.create(&self.secrets, &new).await?,
-                }
+                Box::pin(self.replace(old, new, desired, stash)).await?
             }
         };
         (self.seen, self.effect) = (Some(Seen::At(written.version())), Effect::WroteSecret);
@@ -144,9 +129,35 @@ impl<'a> Writer<'a> {
             return Ok(written.version());
         }
         if written.immutable == Some(true) {
-            self.rehearse_under_another_name(desired).await?;
+            Box::pin(self.rehearse_under_another_name(desired)).await?;
         }
         Err(Failure::Altered { items, shown_by: Evidence::Write })
+    }
+
+    async fn replace(
+        &mut self,
+        old: SecretVersion,
+        new: Secret,
+        desired: &Secret,
+        stash: &mut Stash<'_>,
+    ) -> Result<Secret, Failure> {
+        let api = &self.context.api;
+        api.rehearse_create::<serde::de::IgnoredAny>(&self.secrets, &new).await?;
+        self.rehearse_under_another_name(&new).await?;
+        // The dry run missed what happened to the last replacement, and would again.
+        if let Some(altered @ Failure::Altered { shown_by: Evidence::Write, .. }) =
+            self.earlier_alteration()
+        {
+            return Err(altered.clone());
+        }
+        stash.save(&new, desired).await?;
+        api.delete(&self.secrets, self.job.sealed.name(), &old).await?;
+        self.seen = Some(Seen::Absent);
+        Ok(match stash.parts() {
+            Some(_) => api.create_as(REPLACING_MANAGER, &self.secrets, &new).await?,
+            // All of it is ours at once, even if no next plan comes to claim it.
+            None => api.create(&self.secrets, &new).await?,
+        })
     }
 
     /// While the name is taken, only a dry run under another shows what admission makes of a Secret.

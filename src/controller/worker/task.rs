@@ -49,7 +49,7 @@ struct Worker {
     id: Claiming,
     unlabelled: Claiming,
     /// One, unless the duty is the whole cluster.
-    namespaces: BTreeMap<Namespace, Served>,
+    namespaces: BTreeMap<Namespace, Box<Served>>,
     jobs: JoinSet<Box<Done>>,
     state_gauge: Series<2>,
 }
@@ -188,11 +188,11 @@ impl Worker {
                 max_jobs: MIN_JOBS_AT_ONCE.max(2 * pool.cpus()),
             };
             let objects = Objects::new(rules, namespace.clone());
-            Served {
+            Box::new(Served {
                 objects,
                 lane: pool.wide_lane(),
                 depth_gauge: Series::of(&metrics.queue_depth),
-            }
+            })
         });
         served.objects.take(event, Instant::now());
     }
@@ -257,7 +257,8 @@ impl Worker {
     fn dispatch(&mut self) {
         let (context, now) = (&self.context, Instant::now());
         let keys = context.keys.view().filter(|_| self.gate.is_current());
-        self.namespaces.retain(|namespace, Served { objects, lane, depth_gauge }| {
+        self.namespaces.retain(|namespace, served| {
+            let Served { objects, lane, depth_gauge } = &mut **served;
             let admitted = self.gate.admitted(namespace);
             let outlook = keys.as_ref().map(|keys| Outlook { live_keys: &keys.live, admitted });
             for action in objects.act(outlook.as_ref(), now) {
