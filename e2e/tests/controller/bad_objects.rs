@@ -61,6 +61,11 @@ fn under_an_old_crd_with_no_schema_an_object_of_the_wrong_shape_spoils_no_other(
 
     good.assert_opens(&s);
     assert_contains(&refused(&s, &odd.object, "InvalidSpec"), "wrong type");
+    let cli = |args: &[&str]| s.admin().cli(args).args(&["-n", &red.home]).fails();
+    cli(&["doctor"]).prints("(InvalidSpec): a-odd");
+    cli(&["status"]).prints("b-good").says("not synced: 1 of 2");
+    let key = red.published(&dev)["data"]["fingerprints"].clone();
+    cli(&["keys", "retire", "--key-size=2048", text(&key)]).says("/a-odd is malformed");
 }
 
 #[test]

@@ -2,8 +2,6 @@
 
 use tenantseal_e2e::*;
 
-use crate::support::*;
-
 #[test]
 fn a_bad_flag_is_named() {
     let s = Scenario::new();

@@ -31,11 +31,6 @@ pub fn refused(s: &Scenario, sealed: &Value, reason: &str) -> String {
     text(&condition(&live, "Synced")["message"]).to_owned()
 }
 
-#[track_caller]
-pub fn assert_contains(text: &str, phrase: &str) {
-    assert!(text.contains(phrase), "expected {phrase:?} in {text:?}");
-}
-
 /// A copy of the object in another place, as `sed` would make it.
 pub fn moved(sealed: &Value, namespace: &str, name: &str) -> Value {
     let mut copy = sealed.clone();
@@ -68,17 +63,6 @@ pub fn assert_unserved(s: &Scenario, sealed: &Value) {
     stays("nobody serves it", A_WHILE, || {
         s.find_secret(sealed).is_none() && condition(&s.admin().refresh(sealed), "Synced").is_null()
     });
-}
-
-#[track_caller]
-pub fn wait_metric(controller: &Controller, name: &str, labels: &[(&str, &str)], value: f64) {
-    eventually_eq(&format!("{name} {labels:?}"), Some(value), || controller.metric(name, labels));
-}
-
-#[track_caller]
-pub fn wait_state(controller: &Controller, namespace: &str, state: &str) {
-    let labels = [("namespace", namespace), ("state", state)];
-    wait_metric(controller, "tenantseal_namespace_state", &labels, 1.0);
 }
 
 pub fn served_certificate(controller: &Controller) -> String {

@@ -85,3 +85,19 @@ fn a_viewer_of_the_whole_cluster_gets_no_false_problem_and_no_harmful_advice() {
     assert!(!report.stdout.contains("namespaces remove"), "{report:?}");
     assert_finds_a_failing_object(&s, &team, doctor);
 }
+
+#[test]
+fn objects_are_checked_where_the_instance_has_no_record_or_no_deployment() {
+    let s = Scenario::new();
+    let (team, controller) = running_team(&s);
+    team.lead.delete(team.tenant.objects("Deployment").next().unwrap());
+    assert_finds_a_failing_object(&s, &team, || team.lead.cli(&["doctor"]));
+
+    // As in a namespace that an instance with --all-namespaces serves.
+    controller.stop();
+    team.lead.delete(&team.tenant.published(&team.dev));
+    let output = s.user("edit", &[&team.dev]).cli(&["doctor", "-o", "json"]).fails();
+
+    let [problem] = &findings_at("problem", &output)[..] else { panic!("{output:?}") };
+    assert_contains(text(&problem["message"]), "(NotManaged): squatted");
+}

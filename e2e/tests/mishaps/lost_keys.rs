@@ -1,5 +1,7 @@
 //! Home forgets a key or a retirement, and a served namespace remembers.
 
+use std::time::UNIX_EPOCH;
+
 use tenantseal_e2e::*;
 
 use crate::team::*;
@@ -24,6 +26,10 @@ fn retire_and_stop(s: &Scenario, team: &Team) -> Retirement {
     let (older, stale) =
         ([tenant.keyring(), tenant.published(&tenant.home)], team.seal(s, "stale"));
     lead.cli(&["keys", "export", "-f", "older.yaml"]).succeeds();
+    // An export dates a key in whole seconds, and the successor must still be the newer one.
+    let second = || UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let of_first_key = second();
+    eventually("the next second", || second() > of_first_key);
     let successor = team.renew();
     team.retire(&leaked).succeeds();
     team.wait_listed("retired", &leaked);
@@ -206,4 +212,54 @@ fn a_forged_record_erases_no_key_and_stops_no_unsealing() {
     wait_metric(&controller, "tenantseal_keyring_lost_keys", &[], 0.0);
     db.assert_opens_afresh(&s);
     lead.cli(&["keys", "list"]).succeeds().prints(&key);
+}
+
+#[test]
+fn a_receipt_outlasts_the_loss_of_its_key_as_the_last_trace_of_it() {
+    let s = Scenario::new();
+    let team = Team::new(&s);
+    let Team { tenant, lead, .. } = &team;
+    let controller = tenant.start();
+    team.first_key();
+    let db = team.seal(&s, "db").deploy(&s);
+    controller.stop();
+    lead.delete(&tenant.keyring());
+    let controller = tenant.spawn(&[]);
+    wait_failure(&s, &db.object, "NoMatchingKey");
+    controller.stop();
+
+    // As when Helm gives up on the unready pod, uninstalls, and tries again.
+    for namespace in places(tenant) {
+        lead.delete(&lead.get(Kind::CONFIG_MAP, namespace, &tenant.name()));
+    }
+
+    assert_starts_no_keyring(&s, tenant);
+}
+
+#[test]
+fn neither_way_out_of_an_undone_renewal_lets_the_older_key_seal_or_waits_for_a_delay() {
+    for gives_it_up in [true, false] {
+        let s = Scenario::new();
+        let team =
+            Team::of(&s, s.tenant_with("red", &["dev"], &["--", "--key-activation-delay=1h"]));
+        let leaked = team.add_key();
+        let older = team.tenant.keyring();
+        let renew = ["keys", "renew", "--key-size=2048", "--key-activation-delay=0"];
+        let successor = team.lead.cli(&renew).succeeds().stdout.trim().to_owned();
+        let controller = team.tenant.start();
+        team.wait_listed("fingerprints", &successor);
+        controller.stop();
+        put_back(&s, &older);
+
+        if gives_it_up {
+            team.retire(&successor).succeeds().says("seals from now on");
+        } else {
+            team.add_key();
+        }
+
+        let _controller = team.tenant.start();
+        let keys = team.lead.cli(&["keys", "list", "-o", "json"]).succeeds().document();
+        let state = keys.as_array().unwrap().iter().find(|key| key["fingerprint"] == leaked);
+        assert_eq!(state.unwrap()["state"], "opening");
+    }
 }

@@ -127,3 +127,21 @@ fn a_key_that_is_retired_while_no_controller_runs_is_offered_nowhere() {
     let _controller = team.tenant.start();
     team.seal(&s, "db").deploy(&s);
 }
+
+#[test]
+fn an_instance_that_has_lost_its_binding_to_the_keyring_still_counts_as_a_user() {
+    let s = Scenario::new();
+    let team = Team::new(&s);
+    let key = team.add_key();
+    let keyring = format!("{}/{}", team.tenant.home, name_of(&team.tenant.keyring()));
+    let reader =
+        s.tenant_with("batch", &["jobs"], &["--keyring", &keyring, "--keyring-access=read"]);
+    let _reader = reader.start();
+    Sealed::new(&s, &reader, reader.ns("jobs"), "db").deploy(&s);
+    team.add_key();
+
+    reader.revoke(&team.tenant.home);
+
+    let retire = s.admin().cli(&["keys", "retire", &key, "-n", &team.tenant.home]);
+    retire.fails().says(&format!("{}/db uses it", reader.ns("jobs")));
+}

@@ -4,8 +4,6 @@ use std::path::Path;
 
 use tenantseal_e2e::*;
 
-use crate::team::*;
-
 /// As Argo CD does it: no `lookup`, no check of ownership, and one field manager for all teams.
 fn apply_chart(s: &Scenario, id: &str, home: &str, watched: &str) -> Tenant {
     let chart = repository().join("deploy/chart");

@@ -117,11 +117,6 @@ pub fn put_back(s: &Scenario, backup: &Value) {
     s.admin().replace(&object);
 }
 
-#[track_caller]
-pub fn assert_contains(text: &str, phrase: &str) {
-    assert!(text.contains(phrase), "expected {phrase:?} in {text:?}");
-}
-
 /// Waits until the object has failed for `reason`, and returns the message.
 #[track_caller]
 pub fn wait_failure(s: &Scenario, sealed: &Value, reason: &str) -> String {
@@ -130,17 +125,6 @@ pub fn wait_failure(s: &Scenario, sealed: &Value, reason: &str) -> String {
         assert_eq!(condition(&live, kind)["status"], "False");
     }
     text(&condition(&live, "Synced")["message"]).to_owned()
-}
-
-#[track_caller]
-pub fn wait_metric(controller: &Controller, name: &str, labels: &[(&str, &str)], value: f64) {
-    eventually_eq(&format!("{name} {labels:?}"), Some(value), || controller.metric(name, labels));
-}
-
-#[track_caller]
-pub fn wait_state(controller: &Controller, namespace: &str, state: &str) {
-    let labels = [("namespace", namespace), ("state", state)];
-    wait_metric(controller, "tenantseal_namespace_state", &labels, 1.0);
 }
 
 /// Dry runs count too: they cost the API server and its webhooks as much.

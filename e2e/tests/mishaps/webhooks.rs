@@ -161,3 +161,23 @@ fn an_item_can_be_withdrawn_from_a_replacement_that_a_webhook_changed() {
 
     assert_eq!(s.values(&live).into_keys().collect::<Vec<_>>(), ["password"]);
 }
+
+#[test]
+fn an_object_is_not_called_synced_while_its_repair_hangs() {
+    let s = Scenario::new();
+    let team = Team::new(&s);
+    let _controller = team.tenant.start();
+    let db = team.seal(&s, "db").deploy(&s);
+    let gate = Gate::default();
+    let hanging = gate.close();
+    let _webhook = Webhook::start(s.plane(), &[&team.dev], move |_| {
+        gate.pass();
+        Verdict::Allow
+    });
+
+    s.admin().delete(&s.secret(&db.object));
+
+    assert_contains(&wait_failure(&s, &db.object, "ApiError"), "has not yet taken its repair");
+    drop(hanging);
+    db.assert_opens(&s);
+}
