@@ -13,6 +13,14 @@ pub const PLAIN_NAME: &str = "tenantseal.dev/plain-name";
 pub const CHECKSUM: &str = "tenantseal.dev/checksum";
 /// The rules that `lint` passes over for this object.
 pub const LINT_SKIP: &str = "tenantseal.dev/lint-skip";
+/// The namespaces, by name or pattern, that get a copy of the Secret.
+pub const COPY_TO: &str = "tenantseal.dev/copy-to";
+/// On a copy: `NAMESPACE/NAME` of its source.
+pub const COPY_OF: &str = "tenantseal.dev/copy-of";
+/// On a request to join: the UID of the namespace. It outlasts the loss of the owner reference.
+pub const NAMESPACE_UID: &str = "tenantseal.dev/namespace-uid";
+/// On a request to join: makes each `join` a new version, which only a live controller answers.
+pub const ASKED_AT: &str = "tenantseal.dev/asked-at";
 
 pub const NAMESPACE_WIDE: &str = "sealedsecrets.bitnami.com/namespace-wide";
 pub const CLUSTER_WIDE: &str = "sealedsecrets.bitnami.com/cluster-wide";

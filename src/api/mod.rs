@@ -1,6 +1,7 @@
 //! The objects that tenantseal reads and writes, and the names that it gives them.
 
 pub mod annotation;
+mod copies;
 pub mod label;
 mod live;
 mod metadata;
@@ -10,10 +11,11 @@ mod sealed_secret;
 mod secret;
 mod status;
 
+pub use copies::{CopyReason, CopyReceipt, CopyRefusal, Reach};
 pub use live::LiveObject;
 pub use metadata::shallow_metadata;
 pub use names::{
-    ControllerId, KeyringAccess, KeyringRef, NameError, Namespace, ObjectName, is_item_name,
+    ControllerId, KeyringAccess, KeyringRef, NameError, Namespace, ObjectName, Uid, is_item_name,
     is_object_name,
 };
 pub use scope::{NamespaceList, Scope, ScopeError, ScopeKind};

@@ -85,6 +85,12 @@ checked_name!(
 );
 checked_name!(Namespace, is_dns_label, |text| NameError::NotALabel { what: "namespace", text });
 checked_name!(
+    /// Tells an object from any other that has had its name.
+    Uid,
+    is_dns_label,
+    |text| NameError::NotALabel { what: "UID", text }
+);
+checked_name!(
     /// The name of a Secret, ConfigMap or the like.
     ObjectName,
     is_object_name,

@@ -77,7 +77,18 @@ impl NamespaceList {
         Ok(list)
     }
 
-    fn patterns(&self) -> impl Iterator<Item = &str> {
+    /// From a list as people type it.
+    pub(crate) fn parse(text: &str) -> Result<Self, ScopeError> {
+        let sorted: BTreeSet<_> = split_list(text).collect();
+        Self::exact(&sorted.iter().join(","))
+    }
+
+    /// The entries that are no patterns.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.patterns().filter(|pattern| !pattern.contains('*'))
+    }
+
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &str> {
         self.0.split(',').map(str::trim)
     }
 
@@ -174,8 +185,7 @@ impl FromStr for Scope {
             _ => {
                 let list = text.strip_prefix("namespaces=");
                 let list = list.ok_or_else(|| ScopeError::Unknown(text.to_owned()))?;
-                let sorted: BTreeSet<_> = split_list(list).collect();
-                NamespaceList::exact(&sorted.iter().join(",")).map(Self::Namespaces)
+                NamespaceList::parse(list).map(Self::Namespaces)
             }
         }
     }

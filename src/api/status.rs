@@ -12,6 +12,8 @@ pub mod condition {
     pub const READY: &str = "Ready";
     pub const STALLED: &str = "Stalled";
     pub const RECEIPT: &str = "Receipt";
+    pub const COPIED: &str = "Copied";
+    pub const COPY_RECEIPT: &str = "CopyReceipt";
     pub const TRUE: &str = "True";
     pub const FALSE: &str = "False";
 }
@@ -32,7 +34,7 @@ pub struct Status {
 #[cfg_attr(feature = "programs", schemars(extend("required" = ["type", "status"])))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
-    /// Synced, Ready, Stalled or Receipt.
+    /// Synced, Ready, Stalled, Receipt, Copied or CopyReceipt.
     #[serde(rename = "type")]
     pub type_: String,
     /// True, False or Unknown.
@@ -126,7 +128,7 @@ impl Stamp {
         Self::parse(message.strip_suffix(']')?.rsplit_once(" [object ")?.1)
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let (generation, digest) = text.split_once('-')?;
         Some(Self { generation: generation.parse().ok()?, digest: digest.to_owned() })
     }

@@ -1,5 +1,6 @@
 //! What the claims, the workers and the HTTP server share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -9,7 +10,8 @@ use super::keys::KeyLink;
 use super::metrics::Metrics;
 use super::policy::Policy;
 use super::pool::Pool;
-use crate::instance::{Coverage, Settings};
+use crate::api::Namespace;
+use crate::instance::{Answers, Coverage, Settings};
 
 pub struct Context {
     pub settings: Arc<Settings>,
@@ -20,6 +22,14 @@ pub struct Context {
     pub keys: KeyLink,
     /// The namespaces that the leader serves; None while their list cannot be read.
     pub served: watch::Sender<Option<Coverage>>,
+    /// None until the leader has read the requests to join.
+    pub joins: watch::Sender<Option<Joins>>,
     pub pool: Pool,
     pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Joins {
+    pub admitted: BTreeSet<Namespace>,
+    pub answers: Answers,
 }

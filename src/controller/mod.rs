@@ -98,6 +98,7 @@ async fn run(flags: Flags) -> anyhow::Result<()> {
         leadership: leadership.clone(),
         keys: key_link,
         served: watch::Sender::new(None),
+        joins: watch::Sender::new(None),
         pool,
         metrics,
     });

@@ -1,14 +1,15 @@
 //! The part of an instance's settings that its manifests follow from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::claim::Holder;
+use super::joining::JoinRules;
 use super::settings::{KeyringAddress, Settings};
 use crate::api::{
-    ControllerId, KeyringAccess, KeyringRef, Namespace, ObjectName, SealedSecret, label,
+    ControllerId, KeyringAccess, KeyringRef, Namespace, ObjectName, SealedSecret, Uid, label,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,12 +17,16 @@ pub struct Instance {
     pub id: ControllerId,
     pub home: Namespace,
     pub watched: BTreeSet<Namespace>,
+    /// The UIDs of those watched namespaces that are not trusted by name.
+    pub pins: BTreeMap<Namespace, Uid>,
     /// The ConfigMap in home that lists watched namespaces.
     pub list: Option<ObjectName>,
     pub keyring: KeyringAddress,
     pub access: KeyringAccess,
     pub claims_unlabelled: bool,
     pub imports_keys: bool,
+    pub joining: Option<JoinRules>,
+    pub copy_from: BTreeSet<Namespace>,
 }
 
 impl Instance {
@@ -31,11 +36,14 @@ impl Instance {
             id: id.clone(),
             home: home.clone(),
             watched: BTreeSet::new(),
+            pins: BTreeMap::new(),
             list: Some(id.list_name()),
             keyring: KeyringAddress::resolve(&KeyringRef::default_for(id), home),
             access: KeyringAccess::Manage,
             claims_unlabelled: false,
             imports_keys: false,
+            joining: None,
+            copy_from: BTreeSet::new(),
         }
     }
 
@@ -46,11 +54,22 @@ impl Instance {
             id: id.clone(),
             home: home.clone(),
             watched: settings.coverage().listed().cloned().collect(),
+            pins: BTreeMap::new(),
             list: flags.watch_namespaces_from.clone(),
             keyring: keyring.clone(),
             access: flags.keyring_access,
             claims_unlabelled: flags.claim_unlabelled,
             imports_keys: flags.import_keys,
+            joining: settings.join_rules(),
+            copy_from: settings.copy_from(),
+        }
+    }
+
+    /// Adds what [`super::listed_namespaces`] has read.
+    pub fn watch(&mut self, listed: BTreeMap<Namespace, Option<Uid>>) {
+        for (namespace, uid) in listed {
+            self.pins.extend(uid.map(|uid| (namespace.clone(), uid)));
+            self.watched.insert(namespace);
         }
     }
 
@@ -73,6 +92,10 @@ impl Instance {
             (self.imports_keys, "--import-keys"),
         ];
         args.extend(optional.iter().filter(|(is_on, _)| *is_on).map(|(_, arg)| (*arg).to_owned()));
+        args.extend(self.joining.iter().flat_map(JoinRules::args));
+        if !self.copy_from.is_empty() {
+            args.push(format!("--copy-from={}", self.copy_from.iter().join(",")));
+        }
         args
     }
 

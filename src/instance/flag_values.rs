@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::{NameError, Namespace, StringMap, split_list};
+use crate::api::{NameError, Namespace, NamespaceList, ScopeError, StringMap, split_list};
 use crate::duration;
 
 /// Charts pass an empty text for "not set".
@@ -31,6 +31,10 @@ pub fn pairs(text: &str) -> Result<StringMap, String> {
 
 pub fn parse_namespace_list(text: &str) -> Result<BTreeSet<Namespace>, NameError> {
     split_list(text).map(str::parse).collect()
+}
+
+pub fn parse_patterns(text: &str) -> Result<NamespaceList, ScopeError> {
+    NamespaceList::parse(text)
 }
 
 /// To Go, 0 is no limit.

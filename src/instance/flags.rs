@@ -9,7 +9,8 @@ use clap::{Parser, ValueEnum};
 
 use super::flag_values::{self as values, Cutoff, ListenAddress};
 use crate::api::{
-    ControllerId, KeyringAccess, KeyringRef, Namespace, ObjectName, ScopeKind, StringMap,
+    ControllerId, KeyringAccess, KeyringRef, Namespace, NamespaceList, ObjectName, ScopeKind,
+    StringMap,
 };
 use crate::crypto::KeySize;
 use crate::duration;
@@ -62,6 +63,22 @@ pub struct Flags {
     /// Serve only SealedSecrets that also match this
     #[arg(long, value_name = "SELECTOR", help_heading = "Instance")]
     pub label_selector: Option<String>,
+
+    /// Take requests to join from whoever can write ConfigMaps in this namespace
+    #[arg(long, value_name = "NAMESPACE", help_heading = "Joins and copies")]
+    pub join_from: Option<Namespace>,
+    /// The namespaces that may join
+    #[arg(long, value_name = "A,B-*", value_parser = values::parse_patterns, help_heading = "Joins and copies")]
+    pub join_namespaces: Option<NamespaceList>,
+    /// The scopes that open in a joined namespace [default: all but tenant]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Joins and copies")]
+    pub join_scopes: Option<Vec<ScopeKind>>,
+    /// How many namespaces may be joined at once, up to 2000
+    #[arg(long, value_name = "N", default_value = "500", value_parser = clap::value_parser!(u16).range(1..=2000), help_heading = "Joins and copies")]
+    pub join_limit: u16,
+    /// Watched namespaces whose SealedSecrets may be copied into others [default: none]
+    #[arg(long, value_name = "A,B", value_parser = values::parse_namespace_list, help_heading = "Joins and copies")]
+    pub copy_from: Option<BTreeSet<Namespace>>,
 
     /// The keyring Secret; instances that name the same one share keys [default: tenantseal-keyring-ID]
     #[arg(long, value_name = "[NAMESPACE/]NAME", help_heading = "Keys")]
@@ -196,7 +213,7 @@ pub struct Flags {
 
 /// The flags that `install` and the chart set themselves, because the Roles, the Service or the
 /// probes depend on them. Without the election, pods that overlap in a rollout would both write.
-pub const RESERVED_FLAGS: [&str; 14] = [
+pub const RESERVED_FLAGS: [&str; 18] = [
     "--leader-elect",
     "--namespace",
     "--kubeconfig",
@@ -211,6 +228,10 @@ pub const RESERVED_FLAGS: [&str; 14] = [
     "--import-keys",
     "--listen-addr",
     "--listen-metrics-addr",
+    "--join-from",
+    "--join-namespaces",
+    "--join-scopes",
+    "--copy-from",
 ];
 
 impl Flags {
@@ -223,6 +244,7 @@ impl Flags {
     pub(super) fn conflict(&self) -> Option<&'static str> {
         let lists_namespaces =
             self.watch_namespaces.is_some() || self.watch_namespaces_from.is_some();
+        let copies = self.copy_from.as_ref().is_some_and(|sources| !sources.is_empty());
         if self.old_gc_behavior {
             Some(
                 "--old-gc-behavior is refused: an object that is relabelled to another instance looks \
@@ -232,6 +254,14 @@ impl Flags {
             Some(
                 "--all-namespaces cannot stand beside --watch-namespaces or --watch-namespaces-from",
             )
+        } else if self.join_from.is_some() != self.join_namespaces.is_some() {
+            Some("--join-from and --join-namespaces need each other")
+        } else if self.join_scopes.is_some() && self.join_from.is_none() {
+            Some("--join-scopes needs --join-from")
+        } else if self.serves_whole_cluster() && (self.join_from.is_some() || copies) {
+            Some("--all-namespaces cannot stand beside --join-from or --copy-from")
+        } else if self.skip_recreate && copies {
+            Some("--copy-from follows its copies by the watch that --skip-recreate turns off")
         } else if self.import_keys && self.keyring_access == KeyringAccess::Read {
             Some("--import-keys writes to the keyring, which --keyring-access=read forbids")
         } else if self.leader_elect_retry_period >= self.leader_elect_renew_deadline

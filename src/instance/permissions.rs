@@ -12,6 +12,12 @@ pub enum Place {
     Home,
     Keyring,
     Watched,
+    /// A watched namespace whose UID is recorded. It has the rights of [`Self::Watched`] too.
+    Pinned,
+    /// Likewise. Its Role is made by whoever asks to join, and is the same for any settings.
+    Joined,
+    /// The namespace of `--join-from`.
+    Requests,
     /// All namespaces, through a ClusterRole. Only `--all-namespaces` has this.
     Cluster,
 }
@@ -96,7 +102,7 @@ pub(super) const TABLE: &[Row] = &[
         reason: "record events",
     },
     Row {
-        places: &[Place::Home, Place::Watched],
+        places: &[Place::Home, Place::Watched, Place::Requests],
         when: When::Always,
         group: CORE,
         resource: "configmaps",
@@ -105,7 +111,7 @@ pub(super) const TABLE: &[Row] = &[
         reason: "publish the certificate and make claims",
     },
     Row {
-        places: &[Place::Home, Place::Watched],
+        places: &[Place::Home, Place::Watched, Place::Requests],
         when: When::Always,
         group: CORE,
         resource: "configmaps",
@@ -121,6 +127,24 @@ pub(super) const TABLE: &[Row] = &[
         name: Name::UnlabelledClaim,
         verbs: &["list", "watch", "update"],
         reason: "hold the claim on unlabelled SealedSecrets",
+    },
+    Row {
+        places: &[Place::Pinned, Place::Joined],
+        when: When::Always,
+        group: CORE,
+        resource: "namespaces",
+        name: Name::Any,
+        verbs: &["get"],
+        reason: "check the UID of this one namespace before a write",
+    },
+    Row {
+        places: &[Place::Requests],
+        when: When::Always,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::Any,
+        verbs: &["list", "watch"],
+        reason: "see the requests to join",
     },
     Row {
         places: &[Place::Cluster],
@@ -217,10 +241,16 @@ pub struct Right {
 impl Instance {
     /// Each namespace in which the instance needs a Role.
     pub fn places(&self) -> impl Iterator<Item = (Place, &Namespace)> {
-        let watched = self.watched.iter().map(|namespace| (Place::Watched, namespace));
+        let watched = self.watched.iter().map(|namespace| (self.place_of(namespace), namespace));
         [(Place::Home, &self.home), (Place::Keyring, &self.keyring.namespace)]
             .into_iter()
+            .chain(self.joining.iter().map(|rules| (Place::Requests, &rules.from)))
             .chain(watched)
+    }
+
+    /// For a namespace on the list.
+    pub fn place_of(&self, namespace: &Namespace) -> Place {
+        if self.pins.contains_key(namespace) { Place::Pinned } else { Place::Watched }
     }
 
     pub fn rights(&self, place: Place) -> impl Iterator<Item = Right> {
@@ -240,7 +270,9 @@ impl Instance {
         let suffix = match place {
             Place::Home => "home",
             Place::Keyring => "keyring",
-            Place::Watched | Place::Cluster => "unseal",
+            Place::Watched | Place::Pinned | Place::Cluster => "unseal",
+            Place::Joined => "joined",
+            Place::Requests => "requests",
         };
         // With home in the name, two instances that share an id never overwrite each other's.
         let name = format!("{}.{}.{suffix}", self.name(), self.home);
@@ -295,13 +327,14 @@ impl Instance {
     }
 
     fn rows(&self, place: Place) -> impl Iterator<Item = &'static Row> {
+        let is_served = matches!(place, Place::Pinned | Place::Joined);
         TABLE.iter().filter(move |row| {
-            row.places.contains(&place)
+            (row.places.contains(&place) || (is_served && row.places.contains(&Place::Watched)))
                 && match row.when {
                     When::Always => true,
                     When::Managing => self.access == KeyringAccess::Manage,
                     When::Importing => self.imports_keys,
-                    When::ClaimingUnlabelled => self.claims_unlabelled,
+                    When::ClaimingUnlabelled => self.claims_unlabelled || place == Place::Joined,
                     When::Listed => self.list.is_some(),
                 }
         })

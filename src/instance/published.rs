@@ -7,8 +7,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::claim::Holder;
 use super::flag_values::parse_namespace_list;
+use super::joining::Answers;
 use super::settings::Coverage;
-use crate::api::{KeyringRef, NameError, Namespace, ObjectName, StringMap, split_list};
+use crate::api::{KeyringRef, Namespace, NamespaceList, ObjectName, StringMap, split_list};
 use crate::crypto::{Certificate, Fingerprint};
 
 /// The entry that lists namespaces, in home's record and in the ConfigMap that
@@ -29,6 +30,9 @@ const SERVICE: &str = "service";
 const KEYRING: &str = "keyring";
 const VERSION: &str = "version";
 const SETTINGS: &str = "settings";
+const JOINED: &str = "joined";
+const JOIN_NAMESPACES: &str = "join-namespaces";
+const JOINS: &str = "joins";
 const WHOLE_CLUSTER: &str = "*";
 
 /// The content of a claim. That on an id is also the instance's record; that on unlabelled objects
@@ -44,6 +48,11 @@ pub struct Published {
     /// A JSON list of arguments.
     pub settings: Option<String>,
     pub namespaces: Option<Coverage>,
+    /// Only in home. Apart from `namespaces`, whose records are believed about keys.
+    pub joined: BTreeSet<Namespace>,
+    /// This and the next are only in the namespace of `--join-from`.
+    pub join_namespaces: Option<NamespaceList>,
+    pub joins: Answers,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,6 +105,9 @@ impl Published {
             version: text(VERSION).map(str::to_owned),
             settings: text(SETTINGS).map(str::to_owned),
             namespaces: text(NAMESPACES_ENTRY).and_then(coverage),
+            joined: parse_namespace_list(text(JOINED).unwrap_or_default()).unwrap_or_default(),
+            join_namespaces: text(JOIN_NAMESPACES).and_then(|list| NamespaceList::parse(list).ok()),
+            joins: Answers::read(text(JOINS).unwrap_or_default()),
         }
     }
 
@@ -122,6 +134,9 @@ impl Published {
             (VERSION, self.version.clone()),
             (SETTINGS, self.settings.clone()),
             (NAMESPACES_ENTRY, self.namespaces.as_ref().map(coverage)),
+            (JOINED, if_any(lines(&self.joined))),
+            (JOIN_NAMESPACES, self.join_namespaces.as_ref().map(ToString::to_string)),
+            (JOINS, if_any(self.joins.to_string())),
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name.to_owned(), value?)))
@@ -166,23 +181,6 @@ impl KeyRecord {
         record.retired.insert(key);
         record
     }
-}
-
-/// The namespaces in the ConfigMap that `--watch-namespaces-from` names, and what is wrong with it.
-pub fn listed_namespaces(list: Option<&ConfigMap>) -> (BTreeSet<Namespace>, Option<ListProblem>) {
-    let Some(text) = list.and_then(|list| list.data.as_ref()?.get(NAMESPACES_ENTRY)) else {
-        return (BTreeSet::new(), Some(ListProblem::Missing));
-    };
-    let (good, bad): (_, Vec<_>) = split_list(text).map(str::parse::<Namespace>).partition_result();
-    (good, bad.into_iter().next().map(ListProblem::BadEntry))
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ListProblem {
-    #[error("the ConfigMap or its entry `{NAMESPACES_ENTRY}` is missing")]
-    Missing,
-    #[error("skipped an entry: {0}")]
-    BadEntry(NameError),
 }
 
 fn parsed<T: std::str::FromStr>(text: Option<&str>) -> Option<T> {

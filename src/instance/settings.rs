@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::flags::Flags;
+use super::joining::JoinRules;
 use crate::api::{ControllerId, KeyringRef, Namespace, ObjectName};
 use crate::keyring::{KeySettings, RenewalPolicy};
 
@@ -52,6 +53,19 @@ impl Settings {
         }
         namespaces.extend(additional);
         Coverage::Listed(namespaces)
+    }
+
+    pub fn join_rules(&self) -> Option<JoinRules> {
+        Some(JoinRules {
+            from: self.flags.join_from.clone()?,
+            namespaces: self.flags.join_namespaces.clone()?,
+            scopes: self.flags.join_scopes.clone().map(BTreeSet::from_iter),
+        })
+    }
+
+    /// The namespaces whose SealedSecrets may be copied into others.
+    pub fn copy_from(&self) -> BTreeSet<Namespace> {
+        self.flags.copy_from.clone().unwrap_or_default()
     }
 
     pub fn key_settings(&self) -> KeySettings {

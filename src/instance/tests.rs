@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use super::permissions::{Name, Row, TABLE, When};
 use super::*;
-use crate::api::KeyringAccess;
+use crate::api::{KeyringAccess, ScopeKind};
 use crate::generated::{NOTICE, assert_current};
 use crate::manifest::{Format, Writer};
 
@@ -52,7 +52,9 @@ fn permissions_page() -> String {
     format!(
         "<!-- {NOTICE} -->\n# Permissions\n\n\
          A controller holds these rights through Roles. Only with `--all-namespaces` does it hold \
-         those marked \"cluster\", through a ClusterRole.\n\n\
+         those marked \"cluster\", through a ClusterRole. A pinned or joined namespace also has the \
+         rights marked \"watched\", and a joined one has them whatever the flags. \"Requests\" is the \
+         namespace of `--join-from`.\n\n\
          | Namespace | Resource | Name | Verbs | Only with | In order to |\n\
          |---|---|---|---|---|---|\n{}",
         TABLE.iter().map(table_row).join("")
@@ -87,7 +89,13 @@ fn arguments_read_back_as_the_same_instance() {
         ..example()
     };
     let importer = Instance { imports_keys: true, watched: [].into(), ..example() };
-    for instance in [reader, importer] {
+    let joining = Some(JoinRules {
+        from: "red-ci".parse().unwrap(),
+        namespaces: parse_patterns("red-pr-*").unwrap(),
+        scopes: Some([ScopeKind::Strict, ScopeKind::Tenant].into()),
+    });
+    let host = Instance { joining, copy_from: example().watched, watched: [].into(), ..example() };
+    for instance in [reader, importer, host] {
         let flags = Flags::read(instance.args(), |_| None).unwrap();
         assert_eq!(Instance::of(&Settings::new(flags, &instance.home)), instance);
     }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::definition::Instance;
 use super::published::NAMESPACES_ENTRY;
+use crate::api::Namespace;
 
 #[derive(Default)]
 pub struct Workload {
@@ -26,11 +27,15 @@ impl Instance {
     }
 
     pub fn namespace_list(&self) -> Option<Value> {
+        let entry = |namespace: &Namespace| match self.pins.get(namespace) {
+            Some(uid) => format!("{namespace}={uid}"),
+            None => namespace.to_string(),
+        };
         Some(json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": self.metadata(&self.home, self.list.as_ref()?.as_str()),
-            "data": {NAMESPACES_ENTRY: self.watched.iter().join("\n")},
+            "data": {NAMESPACES_ENTRY: self.watched.iter().map(entry).join("\n")},
         }))
     }
 

@@ -14,7 +14,9 @@ pub use copies::{is_compressed, looks_like_copy};
 pub use digests::items_digest;
 use itertools::Itertools;
 pub use opening::{Miss, Opened, Opening};
-pub use receipts::{PolicyInputs, current_status, inputs_digest, stamp_of, verified_receipt};
+pub use receipts::{
+    PolicyInputs, current_copies, current_status, inputs_digest, stamp_of, verified_receipt,
+};
 pub use render::render;
 pub use seal::{SealError, SealOptions, Sealer, check_names};
 

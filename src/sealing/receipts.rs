@@ -6,7 +6,7 @@ use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{Receipt, SealedSecret, Stamp, Status, annotation, condition};
+use crate::api::{Condition, Receipt, SealedSecret, Stamp, Status, annotation, condition};
 use crate::crypto;
 use crate::template::RENDERER_VERSION;
 
@@ -56,6 +56,12 @@ pub fn current_status(sealed: &SealedSecret) -> Option<&Status> {
     let is_current = status.observed_generation? == sealed.metadata.generation?
         && status.stamp().map_or_else(|| !was_restored(sealed), |stamp| stamp == stamp_of(sealed));
     is_current.then_some(status)
+}
+
+/// The `Copied` condition, if it was made for the object as it is now.
+pub fn current_copies(sealed: &SealedSecret) -> Option<&Condition> {
+    let is_current = sealed.status.copy_receipt()?.stamp == stamp_of(sealed);
+    sealed.status.condition(condition::COPIED).filter(|_| is_current)
 }
 
 /// The receipt, only if it was surely made for this ciphertext.

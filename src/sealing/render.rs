@@ -32,6 +32,8 @@ pub fn render(sealed: &SealedSecret, opened: Opened) -> Result<Secret, UnsealErr
     let ObjectMeta { labels, mut annotations, finalizers, .. } = secret.metadata;
     if let Some(annotations) = &mut annotations {
         annotations.retain(|name, _| !annotation::OBJECT_COPIES.contains(&name.as_str()));
+        // The mark lets a controller delete a Secret, so no template may set it.
+        annotations.remove(annotation::COPY_OF);
     }
     let filled = |map: &StringMap| !map.is_empty();
     secret.metadata = ObjectMeta {

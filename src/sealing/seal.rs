@@ -171,6 +171,7 @@ impl Sealer {
 /// Whether an annotation on a Secret is meant for the SealedSecret that replaces it.
 fn is_for_sealed_secret(name: &str) -> bool {
     annotation::is_kustomize_annotation(name)
+        || name == annotation::COPY_TO
         || [annotation::OMIT, annotation::PLAIN_NAME, annotation::REPLACE, annotation::SEALED_WITH]
             .contains(&name)
 }

@@ -67,7 +67,7 @@ impl Installed {
 
     pub(super) fn take_list(&mut self, list: &ConfigMap) -> Result<()> {
         let (listed, problem) = listed_namespaces(Some(list));
-        self.instance.watched.extend(listed);
+        self.instance.watch(listed);
         self.list_version = list.resource_version();
         self.has_list = !matches!(problem, Some(ListProblem::Missing));
         match problem {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::api::Namespace;
 use crate::controller::client::ApiError;
 use crate::controller::runtime::{Backoff, Pace};
-use crate::instance::{Holder, KeyHistory, KeyRecord, Published};
+use crate::instance::{Answer, Holder, KeyHistory, KeyRecord, Published, Reply};
 
 /// A running holder makes its deleted claim again within this time, however often it has to.
 const REPAIRS: Backoff = Backoff::new(&(Duration::from_millis(50)..=Duration::from_secs(2)));
@@ -190,9 +190,14 @@ impl Claimant {
                 }
             }
         }
-        // A new certificate does not wait for a fight over the old one to calm down.
-        let is_news =
-            self.sent.as_ref().is_none_or(|sent| sent.keys.offered() != published.keys.offered());
+        // A new certificate, or an answer that somebody awaits, does not wait for a fight to calm down.
+        let is_news = self.sent.as_ref().is_none_or(|sent| {
+            let is_served = |reply: &Reply| reply.answer == Some(Answer::Served);
+            let mut replies = published.joins.0.iter();
+            sent.keys.offered() != published.keys.offered()
+                || replies
+                    .any(|(key, reply)| is_served(reply) && sent.joins.0.get(key) != Some(reply))
+        });
         let repair_at = self.repairs.wait(now).filter(|_| !is_news);
         if let Some(time) = self.failures.wait(now).max(repair_at) {
             return Action::Wait(Some(time));

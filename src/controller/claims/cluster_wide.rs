@@ -22,7 +22,7 @@ enum Part {
 }
 
 pub fn keep_everywhere(context: &Arc<Context>, claim: Claim) -> BoxStream<'static, ClaimState> {
-    let lock = keep_in::<Secret>(context, claim, Namespace::kube_public(), Contents::Holder);
+    let lock = keep_in::<Secret>(context, claim, Namespace::kube_public(), Contents::Holder, None);
     let parts = stream::select(lock.map(Part::Lock), rivals(context, claim).map(Part::Rivals));
     let (mut lock, mut rivals) = (ClaimState::Pending, ClaimState::Pending);
     let combine = move |part| {

@@ -16,8 +16,8 @@ use tokio::time::Instant;
 pub use claimant::ClaimState;
 pub use cluster_wide::keep_everywhere;
 
-use super::client::{ApiError, Watch};
-use super::context::Context;
+use super::client::{ApiError, Identity, Watch};
+use super::context::{Context, Joins};
 use super::keys::{KeyLink, KeyView};
 use super::runtime::{logging, waiting};
 use crate::api::Namespace;
@@ -28,7 +28,15 @@ use claimant::{Action, Claimant, Event, Staleness, Stored, Wanted};
 #[derive(Clone, Copy, PartialEq)]
 enum Contents {
     Holder,
-    Record,
+    Record(Credit),
+}
+
+/// Whether what the record in a namespace says about keys counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Credit {
+    Believed,
+    /// Somebody who has no rights in home decides who writes there.
+    Overwritten,
 }
 
 /// Takes the claim if it is free, and keeps it in repair. Yields each change of state.
@@ -36,9 +44,11 @@ pub fn keep(
     context: &Arc<Context>,
     claim: Claim,
     namespace: &Namespace,
+    credit: Credit,
+    identity: Option<Arc<Identity>>,
 ) -> BoxStream<'static, ClaimState> {
-    let contents = if claim == Claim::Id { Contents::Record } else { Contents::Holder };
-    keep_in::<ConfigMap>(context, claim, namespace.clone(), contents)
+    let contents = if claim == Claim::Id { Contents::Record(credit) } else { Contents::Holder };
+    keep_in::<ConfigMap>(context, claim, namespace.clone(), contents, identity)
 }
 
 fn keep_in<C: Carrier>(
@@ -46,13 +56,19 @@ fn keep_in<C: Carrier>(
     claim: Claim,
     namespace: Namespace,
     contents: Contents,
+    identity: Option<Arc<Identity>>,
 ) -> BoxStream<'static, ClaimState> {
-    let name = claim.object_name(&context.settings.id);
+    let settings = &context.settings;
+    let name = claim.object_name(&settings.id);
+    let is_home = namespace == settings.home;
+    let tells_of_joins = is_home || settings.flags.join_from.as_ref() == Some(&namespace);
     let task = ClaimTask::<C> {
         changes: context.api.watch(C::COLLECTION.within(&namespace).named(&name)),
         claimant: Claimant::new(namespace.clone()),
         keys: context.keys.clone(),
-        served: context.served.subscribe(),
+        served: is_home.then(|| context.served.subscribe()),
+        joins: tells_of_joins.then(|| context.joins.subscribe()),
+        identity,
         context: context.clone(),
         namespace,
         name,
@@ -73,7 +89,9 @@ struct ClaimTask<C> {
     claimant: Claimant,
     changes: Watch<C>,
     keys: KeyLink,
-    served: watch::Receiver<Option<Coverage>>,
+    served: Option<watch::Receiver<Option<Coverage>>>,
+    joins: Option<watch::Receiver<Option<Joins>>>,
+    identity: Option<Arc<Identity>>,
     latest: Option<C>,
     wake_at: Option<Instant>,
     problem: logging::Once,
@@ -89,7 +107,8 @@ impl<C: Carrier> ClaimTask<C> {
                     latest.map(|object| self.keep(object))
                 })),
                 () = waiting::changed(&mut self.keys.views) => Event::Woke,
-                () = waiting::changed(&mut self.served) => Event::Woke,
+                () = waiting::changed_if_any(&mut self.served) => Event::Woke,
+                () = waiting::changed_if_any(&mut self.joins) => Event::Woke,
                 () = waiting::until(self.wake_at) => Event::Woke,
             };
             self.wake_at = self.run_until_wait(event).await;
@@ -132,31 +151,52 @@ impl<C: Carrier> ClaimTask<C> {
             return Wanted { published, history: None };
         }
         // With no view, the workers are about to stop. Until then the keys stay as they are.
-        let as_it_is = || self.latest.as_ref().map(|it| it.read(&settings.id).published.keys);
-        published.keys = view.map(|view| view.record.clone()).or_else(as_it_is).unwrap_or_default();
+        published.keys = view.map_or_else(|| self.as_it_is().keys, |view| view.record.clone());
         published.service = settings.id.object_name().parse().ok();
         published.keyring = Some(settings.keyring.clone().into());
         if self.namespace == settings.home {
             published.version = Some(env!("CARGO_PKG_VERSION").into());
             published.settings = Some(serde_json::json!(settings.as_arguments()).to_string());
-            published.namespaces = self.served.borrow().clone();
+            published.namespaces = self.context.served.borrow().clone();
         } else if view.is_some() {
             // A developer need not learn the names of the tenant's other namespaces.
             published.keys.reported_in.clear();
         }
-        Wanted { published, history: view.map(|view| &view.history) }
+        self.tell_of_joins(&mut published);
+        let believed = view.filter(|_| self.contents == Contents::Record(Credit::Believed));
+        Wanted { published, history: believed.map(|view| &view.history) }
+    }
+
+    /// Until the requests have been read, what the record says of them stays.
+    fn tell_of_joins(&self, published: &mut Published) {
+        let settings = &self.context.settings;
+        let (Some(joins), Some(from)) = (&self.joins, &settings.flags.join_from) else { return };
+        let (joins, before) = (joins.borrow(), self.as_it_is());
+        if self.namespace == settings.home {
+            published.joined = joins.as_ref().map_or(before.joined, |it| it.admitted.clone());
+        }
+        if self.namespace == *from {
+            published.join_namespaces.clone_from(&settings.flags.join_namespaces);
+            let answers = joins.as_ref().map(|joins| joins.answers.or_as_in(&before.joins));
+            published.joins = answers.unwrap_or(before.joins);
+        }
+    }
+
+    fn as_it_is(&self) -> Published {
+        self.latest.as_ref().and_then(C::entries).map(Published::read).unwrap_or_default()
     }
 
     fn write(&self, published: &Published) -> impl Future<Output = Result<C, ApiError>> + use<C> {
-        let (context, within) = (self.context.clone(), C::COLLECTION.within(&self.namespace));
+        let (context, within) = (&self.context, C::COLLECTION.within(&self.namespace));
+        let api = context.api.after(self.identity.as_ref().map(Identity::sighting));
         let (name, exists) = (self.name.clone(), self.latest.is_some());
         let mut object =
             self.latest.clone().unwrap_or_default().with(published, &context.settings.id);
         object.metadata_mut().name = Some(name.clone());
         async move {
             match exists {
-                true => context.api.update(&within, &name, &object).await,
-                false => context.api.create(&within, &object).await,
+                true => api.update(&within, &name, &object).await,
+                false => api.create(&within, &object).await,
             }
         }
     }

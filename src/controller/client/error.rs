@@ -17,6 +17,8 @@ pub struct ApiError {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     NotLeader,
+    /// The namespace is being deleted, or has another UID than the one on record.
+    Replaced,
     Unreachable(String),
     TimedOut,
     /// The reply is not the JSON that was asked for.
@@ -102,6 +104,9 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotLeader => f.write_str("this replica no longer leads"),
+            Self::Replaced => f.write_str(
+                "the namespace whose UID is on record was deleted, and no other of its name is served",
+            ),
             Self::Unreachable(cause) => write!(f, "the API server is unreachable: {cause}"),
             Self::TimedOut => f.write_str("the API server did not answer in time"),
             Self::Unreadable => f.write_str("the API server's reply cannot be read"),

@@ -2,6 +2,7 @@
 //! writes unasked; a holder of secrets and of a Lease can afford neither.
 
 mod error;
+mod identity;
 mod leadership;
 mod list;
 mod query;
@@ -22,6 +23,7 @@ use tokio::time::{sleep, timeout};
 
 use error::Sent;
 pub use error::{ApiError, Cause};
+pub use identity::{Identity, Sighting};
 pub use leadership::{Leadership, Role};
 pub use query::{Collection, Kind, Query};
 use slots::Slots;
@@ -44,6 +46,8 @@ pub struct ApiServer {
     distrust: tokio::sync::watch::Sender<()>,
     /// None for the Lease, whose renewal must wait for nothing.
     limits: Option<Arc<Limits>>,
+    /// For a client that works in one namespace, whose UID is on record.
+    sighting: Option<Arc<Sighting>>,
 }
 
 struct Limits {
@@ -98,7 +102,7 @@ impl<'a> Call<'a> {
 
 impl ApiServer {
     pub fn new(client: kube::Client, watch_timeout: Duration) -> Self {
-        Self { client, watch_timeout, distrust: Default::default(), limits: None }
+        Self { client, watch_timeout, distrust: Default::default(), limits: None, sighting: None }
     }
 
     /// A client that shares the connections, bounds its requests and writes only while leading.
@@ -185,6 +189,9 @@ impl ApiServer {
         // Boxed once it has a slot, so that the many requests which wait for one are small.
         let request = async { Box::pin(async { whole_body(self.send(&call).await?).await }).await };
         let reply = self.in_slot(&call, request).await;
+        if call.method == Method::GET {
+            self.sighting.iter().for_each(|sighting| sighting.renew());
+        }
         reply
             .and_then(|body| serde_json::from_slice(&body).map_err(|_| Cause::Unreadable))
             .map_err(|c| call.failed(c))
@@ -221,15 +228,20 @@ impl ApiServer {
     }
 
     async fn send_once(&self, call: &Call<'_>) -> Result<Response<Body>, Cause> {
-        if let Some(limits) = &self.limits {
-            if let Some(throttle) = &limits.throttle {
-                throttle.until_ready().await;
-            }
-            // Checked last of all, so that no wait lies between the check and the write.
-            if call.method != Method::GET && !limits.leadership.is_leader() {
+        if let Some(throttle) = self.limits.as_ref().and_then(|limits| limits.throttle.as_ref()) {
+            throttle.until_ready().await;
+        }
+        // Checked last of all, so that no wait lies between the checks and the write.
+        if call.method != Method::GET {
+            self.confirm_identity().await.map_err(|error| error.cause)?;
+            if self.limits.as_ref().is_some_and(|limits| !limits.leadership.is_leader()) {
                 return Err(Cause::NotLeader);
             }
         }
+        self.transmit(call).await
+    }
+
+    async fn transmit(&self, call: &Call<'_>) -> Result<Response<Body>, Cause> {
         let request = Request::builder()
             .method(call.method.clone())
             .uri(&call.url)

@@ -15,6 +15,8 @@ pub enum Kind {
     ConfigMaps,
     Events,
     Leases,
+    /// The Namespace itself, which a Role in it can grant.
+    Namespace,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +46,7 @@ impl Kind {
             Self::ConfigMaps => ("/api/v1", "configmaps", ""),
             Self::Events => ("/api/v1", "events", ""),
             Self::Leases => ("/apis/coordination.k8s.io/v1", "leases", ""),
+            Self::Namespace => ("/api/v1", "namespaces", ""),
         }
     }
 }
@@ -52,6 +55,9 @@ impl Collection {
     pub(super) fn path(&self) -> String {
         let (root, resource, _) = self.kind.route();
         match &self.namespace {
+            Some(namespace) if self.kind == Kind::Namespace => {
+                format!("{root}/{resource}/{namespace}")
+            }
             Some(namespace) => format!("{root}/namespaces/{namespace}/{resource}"),
             None => format!("{root}/{resource}"),
         }
@@ -80,6 +86,7 @@ impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (_, resource, subresource) = self.kind.route();
         match &self.namespace {
+            Some(namespace) if self.kind == Kind::Namespace => write!(f, "namespace {namespace}"),
             Some(namespace) => write!(f, "{resource}{subresource} in namespace {namespace}"),
             None => write!(f, "{resource}{subresource} in all namespaces"),
         }

@@ -41,6 +41,15 @@ pub enum Change<T> {
 }
 
 impl<T> Change<T> {
+    pub fn map<U>(self, read: impl Fn(T) -> U) -> Change<U> {
+        match self {
+            Self::Listed(all) => Change::Listed(all.into_iter().map(read).collect()),
+            Self::Applied(one) => Change::Applied(read(one)),
+            Self::Deleted(one) => Change::Deleted(read(one)),
+            Self::Failed(error) => Change::Failed(error),
+        }
+    }
+
     /// For a watch on one name: the object as it is now.
     pub fn into_latest(self) -> Result<Option<T>, ApiError> {
         match self {

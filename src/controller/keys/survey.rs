@@ -46,7 +46,7 @@ impl Surveyor<'_> {
         };
         let at_home = at_home.unwrap_or_default();
         let mut is_complete = list.as_ref().err().is_none_or(ApiError::is_refusal);
-        let listed = listed_namespaces(list.ok().flatten().as_ref()).0;
+        let listed = listed_namespaces(list.ok().flatten().as_ref()).0.into_keys();
         // The list may be lost while home's record still tells what was on it.
         let earlier = at_home.namespaces.iter().flat_map(Coverage::listed).cloned();
         let coverage =

@@ -24,6 +24,8 @@ pub struct Metrics {
     pub drift_repairs: Counter,
     pub namespace_state: Family<Labels<2>, Gauge>,
     pub claim_held: Family<Labels<2>, Gauge>,
+    pub join_requests: Family<Labels<1>, Gauge>,
+    pub copies: Family<Labels<2>, Gauge>,
     pub leader: Gauge,
     pub keyring: KeyringMetrics,
 }
@@ -48,6 +50,12 @@ pub enum ErrorStage {
     Unseal,
     Update,
     Unmanaged,
+}
+
+impl ErrorStage {
+    fn labels(self, namespace: &Namespace) -> Labels<2> {
+        [("reason", format!("{self:?}").to_lowercase()), ("namespace", namespace.to_string())]
+    }
 }
 
 fn durations() -> Histogram {
@@ -105,6 +113,12 @@ impl Metrics {
                 "1 for the state that a namespace is in",
             ),
             claim_held: plain(ours, "claim_held", "1 if this instance holds the claim"),
+            join_requests: plain(
+                ours,
+                "join_requests",
+                "Requests to join, by their answer; unreadable is 1 while they cannot be read",
+            ),
+            copies: plain(ours, "copies", "Copies of the sources in a namespace, by their state"),
             leader: plain(ours, "leader", "1 if this replica leads"),
             keyring: KeyringMetrics {
                 readable: plain(ours, "keyring_readable", "1 while the keyring can be read"),
@@ -141,10 +155,15 @@ impl Metrics {
     }
 
     pub fn count_error(&self, stage: ErrorStage, namespace: &Namespace) {
-        let reason = format!("{stage:?}").to_lowercase();
-        self.unseal_errors
-            .get_or_create(&[("reason", reason), ("namespace", namespace.to_string())])
-            .inc();
+        self.unseal_errors.get_or_create(&stage.labels(namespace)).inc();
+    }
+
+    /// Namespaces come and go without end, and their series must go with them.
+    pub fn forget_errors(&self, namespace: &Namespace) {
+        use ErrorStage::{Fetch, Status, Unmanaged, Unseal, Update};
+        for stage in [Fetch, Status, Unseal, Update, Unmanaged] {
+            self.unseal_errors.remove(&stage.labels(namespace));
+        }
     }
 
     pub fn to_text(&self) -> Result<String, std::fmt::Error> {

@@ -7,14 +7,16 @@ use itertools::Itertools;
 use crate::api::{
     KeyringRef, Namespace, ObjectName, ScopeError, ScopeKind, SealedSecret, Secret, label,
 };
-use crate::instance::Settings;
+use crate::instance::{JoinRules, Settings};
 use crate::keyring;
 use crate::sealing::PolicyInputs;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     /// None allows all.
     allowed_scopes: Option<BTreeSet<ScopeKind>>,
+    /// What `--join-scopes` leaves of them, in the policy for a joined namespace.
+    join_scopes: Option<BTreeSet<ScopeKind>>,
     templates: bool,
     /// Whether the deprecated `spec.data` is accepted.
     whole_secrets: bool,
@@ -32,6 +34,10 @@ pub enum Refusal {
     )]
     Scope { scope: ScopeKind, allowed: String },
     #[error(
+        "scope {scope} is not allowed in a joined namespace, by --join-scopes: seal it again with one of: {allowed}"
+    )]
+    JoinScope { scope: ScopeKind, allowed: String },
+    #[error(
         "this controller runs with --disable-templates: remove spec.template.data and seal the finished values"
     )]
     Templates,
@@ -47,11 +53,18 @@ impl Policy {
     pub fn of(Settings { home, keyring, flags, .. }: &Settings) -> Self {
         Self {
             allowed_scopes: flags.allowed_scopes.clone().map(BTreeSet::from_iter),
+            join_scopes: None,
             templates: !flags.disable_templates,
             whole_secrets: flags.accept_deprecated_v1_data,
             key_namespaces: [home.clone(), keyring.namespace.clone()],
             key_names: [keyring.name.clone(), flags.key_prefix.clone()].into(),
         }
+    }
+
+    pub fn for_joined(&self, rules: &JoinRules) -> Self {
+        let mut scopes = rules.allowed_scopes();
+        scopes.retain(|scope| self.allowed_scopes.as_ref().is_none_or(|it| it.contains(scope)));
+        Self { join_scopes: Some(scopes), ..self.clone() }
     }
 
     /// Needs no key.
@@ -62,6 +75,9 @@ impl Policy {
         {
             return Err(Refusal::Scope { scope, allowed: allowed.iter().join(", ") });
         }
+        if let Some(allowed) = self.join_scopes.as_ref().filter(|it| !it.contains(&scope)) {
+            return Err(Refusal::JoinScope { scope, allowed: allowed.iter().join(", ") });
+        }
         if !self.templates && !sealed.spec.template.data.is_empty() {
             return Err(Refusal::Templates);
         }
@@ -69,6 +85,11 @@ impl Policy {
             return Err(Refusal::WholeSecret);
         }
         Ok(())
+    }
+
+    /// Whether the object's scope keeps it, and its copies, out of a namespace with this policy.
+    pub fn bars_from_joined(&self, sealed: &SealedSecret) -> bool {
+        matches!(self.admit(sealed), Err(Refusal::JoinScope { .. }))
     }
 
     /// Anybody can seal, so a SealedSecret that could write a key would let anybody plant one.
@@ -87,7 +108,8 @@ impl Policy {
 
     /// The part of the policy that bears on one namespace, for a receipt.
     pub fn in_namespace(&self, namespace: &Namespace) -> PolicyInputs<'_> {
-        let scopes = self.allowed_scopes.as_ref().map(|allowed| allowed.iter().join(","));
+        let scopes = self.join_scopes.as_ref().or(self.allowed_scopes.as_ref());
+        let scopes = scopes.map(|allowed| allowed.iter().join(","));
         let names = || self.key_names.iter().map(ObjectName::as_str).collect();
         let guarded = self.key_namespaces.contains(namespace).then(names);
         PolicyInputs {

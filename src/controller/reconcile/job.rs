@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::copy::Original;
 use super::memo::{Memo, Seen};
-use super::outcome::Effect;
+use super::outcome::{CopyReport, Effect};
 use crate::api::{Namespace, SealedSecret, SecretVersion, Stamp};
 
 pub struct Job {
@@ -18,6 +19,10 @@ pub struct Job {
     pub work: Work,
     /// The last outcome for these inputs.
     pub earlier: Option<Memo>,
+    /// For a source: where its values are kept for its copies.
+    pub original: Option<Original>,
+    /// For a source: what its status is to say of them, once that is known.
+    pub copies: Option<Arc<CopyReport>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

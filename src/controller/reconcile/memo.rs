@@ -16,6 +16,15 @@ pub enum Seen {
     Unknown,
 }
 
+impl Seen {
+    pub fn version(self) -> Option<SecretVersion> {
+        match self {
+            Self::At(version) => Some(version),
+            Self::Absent | Self::Unknown => None,
+        }
+    }
+}
+
 /// Valid for one digest of inputs.
 #[derive(Clone, Debug)]
 pub struct Memo {
@@ -47,6 +56,11 @@ impl Memo {
             then == secret || (*then == Seen::Absent && *secret == Seen::Unknown)
         }) && self.keys.iter().all(|key| live_keys.contains(key))
             && self.miss().is_none_or(|miss| miss.has_tried(live_keys))
+    }
+
+    /// Whether the values opened, with keys that we still have.
+    pub fn has_opened(&self, live_keys: &BTreeSet<Fingerprint>) -> bool {
+        self.outcome.has_opened() && self.keys.iter().all(|key| live_keys.contains(key))
     }
 
     pub(super) fn miss(&self) -> Option<&Miss> {

@@ -1,5 +1,6 @@
 //! One object, once: unseal it, bring its Secret in line, and report the outcome.
 
+mod copy;
 mod fields;
 mod job;
 mod memo;
@@ -17,15 +18,18 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+pub use copy::{CopyDone, CopyJob, CopyWork, Original, Source, run_copy};
 pub use job::{Done, Gap, Job, StatusWrite, Work};
 pub use memo::{Memo, Seen};
 #[cfg(test)]
 pub use outcome::Evidence;
-pub use outcome::{Effect, Failure, Outcome};
+pub use outcome::{CopyReport, Effect, Failure, Outcome};
 pub use stash::stash_name;
 
+use super::client::ApiServer;
 use super::context::Context;
 use super::keys::KeyView;
+use super::policy::Policy;
 use super::pool::Lane;
 use crate::api::{Receipt, Secret};
 use crate::crypto::Fingerprint;
@@ -35,15 +39,28 @@ use write::Writer;
 /// A status may go on saying "synced" for this long while the API server sits on a repair.
 const LONGEST_UNREPORTED_REPAIR: Duration = Duration::from_secs(2);
 
+/// What one job works with.
+pub struct Tools {
+    pub context: Arc<Context>,
+    /// This and the policy are those for the job's namespace.
+    pub api: ApiServer,
+    pub policy: Arc<Policy>,
+    pub keys: Arc<KeyView>,
+    pub lane: Lane,
+}
+
 /// Its stages are boxed, so that a job which waits for a CPU holds no room for its requests.
-pub async fn run(context: Arc<Context>, mut job: Job, keys: Arc<KeyView>, lane: Lane) -> Done {
+pub async fn run(tools: Tools, mut job: Job) -> Done {
     let started = Instant::now();
     let (found_wrong, finished) = (Notify::new(), Notify::new());
-    let mut writer = Writer::new(&context, &job, &found_wrong);
+    let mut writer = Writer::new(&tools, &job, &found_wrong);
     let attempt = async {
         let memo = match &job.earlier {
             Some(earlier) if job.work == Work::Report => earlier.clone(),
-            _ => attempt(&context, &job, &keys, &lane, &mut writer).await,
+            _ => {
+                tools.context.metrics.unseal_requests.inc();
+                attempt(&tools, &job, &mut writer, Ok).await
+            }
         };
         finished.notify_one();
         memo
@@ -59,7 +76,7 @@ pub async fn run(context: Arc<Context>, mut job: Job, keys: Arc<KeyView>, lane: 
         tokio::select! {
             () = is_slow, if says_synced => {
                 let pending = Outcome::Failed(Failure::RepairPending);
-                Box::pin(report::report(&context, &job, &pending, Effect::None)).await
+                Box::pin(report::report(&tools, &job, &pending, Effect::None)).await
             }
             () = finished.notified() => StatusWrite::Needless,
         }
@@ -69,25 +86,20 @@ pub async fn run(context: Arc<Context>, mut job: Job, keys: Arc<KeyView>, lane: 
     if let StatusWrite::Written(sealed) = interim {
         job.sealed = sealed;
     }
-    let status = Box::pin(report::report(&context, &job, &memo.outcome, effect)).await;
-    context.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());
-    let secret = match seen {
-        Some(Seen::At(version)) => Some(version),
-        _ => None,
-    };
-    Done { job, memo, effect, secret, status }
+    let status = Box::pin(report::report(&tools, &job, &memo.outcome, effect)).await;
+    tools.context.metrics.reconcile_duration.observe(started.elapsed().as_secs_f64());
+    Done { job, memo, effect, secret: seen.and_then(Seen::version), status }
 }
 
+/// `adapt` turns the object's Secret into the one to write.
 async fn attempt(
-    context: &Context,
+    tools: &Tools,
     job: &Job,
-    keys: &KeyView,
-    lane: &Lane,
     writer: &mut Writer<'_>,
+    adapt: impl FnOnce(Secret) -> Result<Secret, Failure>,
 ) -> Memo {
-    context.metrics.unseal_requests.inc();
     let mut used = Vec::new();
-    let synced = match desired(context, job, keys, lane, &mut used).await {
+    let synced = match desired(tools, job, &mut used).await.and_then(adapt) {
         Ok(desired) => Box::pin(writer.sync(&desired)).await,
         Err(failure) => Err(failure),
     };
@@ -101,14 +113,23 @@ async fn attempt(
 }
 
 /// The Secret that the object stands for. `used` gets the keys that opened it.
-async fn desired(
-    context: &Context,
-    job: &Job,
-    keys: &KeyView,
-    lane: &Lane,
-    used: &mut Vec<Fingerprint>,
-) -> Result<Secret, Failure> {
-    let (Context { policy, pool, metrics, .. }, sealed) = (context, &job.sealed);
+async fn desired(tools: &Tools, job: &Job, used: &mut Vec<Fingerprint>) -> Result<Secret, Failure> {
+    let Some(original) = &job.original else { return unseal(tools, job, used).await };
+    // Held while the values are opened, so that all who wait for them share that work.
+    let mut kept = original.lock().await;
+    kept.take_if(|(_, keys)| !keys.iter().all(|key| tools.keys.live.contains(key)));
+    if let Some((secret, keys)) = &*kept {
+        used.clone_from(keys);
+        return Ok(secret.clone());
+    }
+    let secret = Box::pin(unseal(tools, job, used)).await?;
+    *kept = Some((secret.clone(), used.clone()));
+    Ok(secret)
+}
+
+async fn unseal(tools: &Tools, job: &Job, used: &mut Vec<Fingerprint>) -> Result<Secret, Failure> {
+    let Tools { context, policy, keys, lane, .. } = tools;
+    let (Context { pool, metrics, .. }, sealed) = (&**context, &job.sealed);
     if job.malformed {
         return Err(Failure::Malformed);
     }

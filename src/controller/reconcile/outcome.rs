@@ -1,11 +1,15 @@
 //! How a reconcile ended, and the conditions that say so.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::api::{Condition, Reason, Receipt, SealedSecret, Stamp, Status, annotation, condition};
+use crate::api::{
+    Condition, CopyReason, CopyReceipt, Reason, Receipt, SealedSecret, Stamp, Status, annotation,
+    condition,
+};
 use crate::controller::client::{ApiError, Cause};
 use crate::controller::metrics::ErrorStage;
 use crate::controller::policy::Refusal;
@@ -62,6 +66,15 @@ pub enum Failure {
     Api(#[from] ApiError),
 }
 
+/// What a source's status says of its copies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CopyReport {
+    pub reason: CopyReason,
+    pub message: String,
+    /// As in [`CopyReceipt`].
+    pub tags: BTreeSet<String>,
+}
+
 /// How we know that admission alters a Secret.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
@@ -87,6 +100,8 @@ pub enum Obstacle {
     Patched,
     #[error("a Secret with finalizers is never replaced, so remove them or delete it")]
     Finalizers,
+    #[error("a copy that others have added to is never replaced, so delete it")]
+    OthersParts,
 }
 
 impl Failure {
@@ -128,8 +143,13 @@ impl Outcome {
         self.is_transient() || self.reason() == Reason::SecretAltered
     }
 
+    /// Whatever became of the Secret.
+    pub fn has_opened(&self) -> bool {
+        !matches!(self, Self::Failed(failure) if failure.stage() == ErrorStage::Unseal)
+    }
+
     /// If not, a person must act.
-    fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         Reason::TRANSIENT.contains(&self.reason())
     }
 
@@ -147,26 +167,31 @@ impl Outcome {
         }
     }
 
-    pub fn is_shown_by(&self, sealed: &SealedSecret, stamp: &Stamp) -> bool {
-        self.status(sealed, stamp, Effect::None, Timestamp::UNIX_EPOCH) == sealed.status
+    pub fn is_shown_by(
+        &self,
+        sealed: &SealedSecret,
+        stamp: &Stamp,
+        copies: Option<&CopyReport>,
+    ) -> bool {
+        self.status(sealed, stamp, copies, Effect::None, Timestamp::UNIX_EPOCH) == sealed.status
     }
 
     /// A condition that says the same as before keeps its times, unless the values are new. Others'
-    /// conditions stay.
+    /// conditions stay. With no `copies`, so do those on copies, if they were made for this `stamp`.
     pub fn status(
         &self,
         sealed: &SealedSecret,
         stamp: &Stamp,
+        copies: Option<&CopyReport>,
         effect: Effect,
         now: Timestamp,
     ) -> Status {
-        use condition::{FALSE, READY, RECEIPT, STALLED, SYNCED, TRUE};
+        use condition::{COPIED, COPY_RECEIPT, FALSE, READY, RECEIPT, STALLED, SYNCED, TRUE};
 
         let has_new_values = self.is_synced()
             && (effect == Effect::WroteSecret
                 || sealed.status.observed_generation != sealed.metadata.generation);
-        let condition = |type_: &str, status: &str, message: String| {
-            let reason = self.reason().to_string();
+        let with_reason = |type_: &str, status: &str, reason: String, message: String| {
             let unflipped = sealed.status.condition(type_).filter(|old| old.status == status);
             let unchanged = unflipped.filter(|old| old.reason == reason && old.message == message);
             Condition {
@@ -183,6 +208,8 @@ impl Outcome {
                 message,
             }
         };
+        let condition =
+            |type_, status, message| with_reason(type_, status, self.reason().to_string(), message);
         let verdict = if self.is_synced() { TRUE } else { FALSE };
         let mut conditions = vec![
             condition(SYNCED, verdict, self.message()),
@@ -201,8 +228,22 @@ impl Outcome {
         if matches!(self, Self::Failed(Failure::KeyLost(_))) {
             conditions.extend(sealed.status.condition(RECEIPT).cloned());
         }
-        let is_foreign =
-            |old: &&Condition| ![SYNCED, READY, STALLED, RECEIPT].contains(&old.type_.as_str());
+        if !self.has_opened() {
+            // Its copies are left alone, so nothing is known of them.
+        } else if let Some(CopyReport { reason, message, tags }) = copies {
+            let verdict = if *reason == CopyReason::Copied { TRUE } else { FALSE };
+            let receipt = CopyReceipt { stamp: stamp.clone(), tags: tags.clone() };
+            conditions.extend([
+                with_reason(COPIED, verdict, reason.to_string(), logging::one_line(message)),
+                with_reason(COPY_RECEIPT, TRUE, reason.to_string(), receipt.to_string()),
+            ]);
+        } else if sealed.status.copy_receipt().is_some_and(|receipt| receipt.stamp == *stamp) {
+            let earlier = [COPIED, COPY_RECEIPT].map(|type_| sealed.status.condition(type_));
+            conditions.extend(earlier.into_iter().flatten().cloned());
+        }
+        let is_foreign = |old: &&Condition| {
+            ![SYNCED, READY, STALLED, RECEIPT, COPIED, COPY_RECEIPT].contains(&old.type_.as_str())
+        };
         conditions.extend(sealed.status.conditions.iter().filter(is_foreign).cloned());
         Status { observed_generation: sealed.metadata.generation, conditions }
     }

@@ -77,7 +77,10 @@ pub fn plan(
         secret.metadata.managed_fields = ours.claiming(&unclaimed);
         return Ok(Action::Update(secret));
     }
-    if let Some(obstacle) = obstacle_to_replacing(sealed, live, is_patched) {
+    // A stash belongs to a SealedSecret in its own namespace, so a copy can have none.
+    let would_lose = is_copy(desired) && others_parts(sealed, &secret, desired).is_some();
+    let obstacle = obstacle_to_replacing(sealed, live, is_patched);
+    if let Some(obstacle) = obstacle.or(would_lose.then_some(Obstacle::OthersParts)) {
         return Err(Failure::Immutable { type_changes, obstacle });
     }
     let ObjectMeta { name, namespace, labels, annotations, finalizers, owner_references, .. } =
@@ -155,10 +158,31 @@ pub fn altered_parts(sent: &Secret, held: &Secret) -> Vec<String> {
 }
 
 fn wants_owner(desired: &Secret) -> bool {
-    !annotation::is_set(desired.annotations(), annotation::SKIP_OWNER)
+    !annotation::is_set(desired.annotations(), annotation::SKIP_OWNER) && !is_copy(desired)
+}
+
+fn is_copy(desired: &Secret) -> bool {
+    desired.annotations().contains_key(annotation::COPY_OF)
+}
+
+/// `NAMESPACE/NAME` of the source, if a controller made this Secret as a copy and nothing else has
+/// taken it since. Somebody's clone of a copy has the mark too, but not from us.
+pub fn source_of(live: &Secret) -> Option<&String> {
+    let ours = OurFields::without_bitnamis(live);
+    let is_our_mark = !ours.are_tracked() || ours.include(Part::Annotation, annotation::COPY_OF);
+    let mut owners = live.metadata.owner_references.iter().flatten();
+    let is_free = !owners.any(|owner| owner.controller == Some(true));
+    live.annotations().get(annotation::COPY_OF).filter(|_| is_our_mark && is_free)
 }
 
 fn ownership(sealed: &SealedSecret, desired: &Secret, live: &Secret) -> Result<Ownership, Failure> {
+    let not_managed = || Failure::NotManaged { name: live.name().to_owned() };
+    // A copy gives way to a SealedSecret beside it, and takes the place of nothing but itself.
+    match (desired.annotations().get(annotation::COPY_OF), source_of(live)) {
+        (None, None) => {}
+        (Some(wanted), found) if found != Some(wanted) => return Err(not_managed()),
+        _ => return Ok(Ownership::Owned),
+    }
     let is_marked = |name| annotation::is_set(live.annotations(), name);
     let mut owners = live.metadata.owner_references.iter().flatten();
     let is_controlled = match owners.find(|owner| owner.controller == Some(true)) {
@@ -185,7 +209,7 @@ fn ownership(sealed: &SealedSecret, desired: &Secret, live: &Secret) -> Result<O
     } else if is_marked(annotation::MANAGED) {
         Ok(Ownership::Takeover)
     } else {
-        Err(Failure::NotManaged { name: live.name().to_owned() })
+        Err(not_managed())
     }
 }
 
@@ -290,7 +314,9 @@ fn obstacle_to_replacing(
 ) -> Option<Obstacle> {
     if is_patched {
         Some(Obstacle::Patched)
-    } else if !annotation::is_set(sealed.annotations(), annotation::REPLACE) {
+    } else if !annotation::is_set(sealed.annotations(), annotation::REPLACE)
+        && source_of(live).is_none()
+    {
         Some(Obstacle::NotAsked)
     } else {
         live.metadata.finalizers.iter().flatten().next().map(|_| Obstacle::Finalizers)

@@ -7,22 +7,23 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tracing::{debug, info, warn};
 
+use super::Tools;
 use super::job::{Job, StatusWrite, Work};
 use super::memo::Memo;
 use super::outcome::{Effect, Failure, Outcome};
 use crate::api::{Condition, Reason, SealedSecret, Status, condition};
-use crate::controller::client::{ApiError, Cause, Kind};
+use crate::controller::client::{ApiError, ApiServer, Cause, Kind};
 use crate::controller::context::Context;
 use crate::controller::metrics::ErrorStage;
 use crate::controller::runtime::logging;
 
 pub(super) async fn report(
-    context: &Context,
+    tools: &Tools,
     job: &Job,
     outcome: &Outcome,
     effect: Effect,
 ) -> StatusWrite {
-    let (sealed, now) = (&*job.sealed, Timestamp::now());
+    let (context, sealed, now) = (&*tools.context, &*job.sealed, Timestamp::now());
     match job.work {
         // The status is still true, and the new receipt can wait.
         Work::Check if outcome.is_synced() => return StatusWrite::Needless,
@@ -30,9 +31,9 @@ pub(super) async fn report(
         Work::Report => {}
     }
     let (written, is_news) = if context.settings.flags.update_status {
-        let status = outcome.status(sealed, &job.stamp, effect, now);
+        let status = outcome.status(sealed, &job.stamp, job.copies.as_deref(), effect, now);
         let differs = verdict(&status) != verdict(&sealed.status);
-        let written = write_status(context, job, status).await;
+        let written = write_status(&tools.api, job, status).await;
         let is_news = differs && written.is_ok();
         (written, is_news)
     } else {
@@ -49,7 +50,7 @@ pub(super) async fn report(
         warn!(namespace = %job.namespace, name = sealed.name(), "{}", logging::one_line(&error.to_string()));
     }
     if is_news || (effect == Effect::WroteSecret && outcome.is_synced()) {
-        announce(context, job, outcome, &format!("{now:.0}")).await;
+        announce(&tools.api, job, outcome, &format!("{now:.0}")).await;
     }
     match written {
         Ok(None) => StatusWrite::Needless,
@@ -77,7 +78,7 @@ fn count(context: &Context, job: &Job, outcome: &Outcome, effect: Effect) {
 
 /// Returns the object with its new status, if one had to be written.
 async fn write_status(
-    context: &Context,
+    api: &ApiServer,
     Job { namespace, sealed, .. }: &Job,
     status: Status,
 ) -> Result<Option<SealedSecret>, ApiError> {
@@ -103,25 +104,25 @@ async fn write_status(
         "status": status,
     });
     let reply: Reply =
-        context.api.update(&Kind::Statuses.within(namespace), sealed.name(), &update).await?;
+        api.update(&Kind::Statuses.within(namespace), sealed.name(), &update).await?;
     let mut written =
         SealedSecret { metadata: metadata.clone(), spec: sealed.spec.clone(), status };
     written.metadata.resource_version = Some(reply.metadata.resource_version);
     Ok(Some(written))
 }
 
-async fn announce(context: &Context, job: &Job, outcome: &Outcome, now: &str) {
+async fn announce(api: &ApiServer, job: &Job, outcome: &Outcome, now: &str) {
     let sealed = &job.sealed;
     let (namespace, name, message) = (sealed.namespace(), sealed.name(), outcome.message());
     let Outcome::Failed(failure) = outcome else {
         info!(namespace, name, "unsealed");
-        emit(context, job, ("Normal", "Unsealed"), &message, now).await;
+        emit(api, job, ("Normal", "Unsealed"), &message, now).await;
         let shadowed = itertools::join(sealed.shadowed_templates(), ", ");
         if !shadowed.is_empty() {
             let warning = format!(
                 "{shadowed}: in both encryptedData and template.data; the encrypted value wins, so remove one"
             );
-            emit(context, job, ("Warning", "TemplateShadowed"), &logging::one_line(&warning), now)
+            emit(api, job, ("Warning", "TemplateShadowed"), &logging::one_line(&warning), now)
                 .await;
         }
         return;
@@ -131,12 +132,12 @@ async fn announce(context: &Context, job: &Job, outcome: &Outcome, now: &str) {
     }
     let reason =
         if failure.stage() == ErrorStage::Unseal { "ErrUnsealFailed" } else { "ErrUpdateFailed" };
-    emit(context, job, ("Warning", reason), &message, now).await;
+    emit(api, job, ("Warning", reason), &message, now).await;
 }
 
 /// A core Event, since a namespace admin cannot grant `events.k8s.io`. Losing one fails nothing.
 async fn emit(
-    context: &Context,
+    api: &ApiServer,
     Job { namespace, sealed, .. }: &Job,
     (type_, reason): (&str, &str),
     message: &str,
@@ -166,9 +167,7 @@ async fn emit(
         "lastTimestamp": now,
         "count": 1,
     });
-    if let Err(error) =
-        context.api.create::<IgnoredAny>(&Kind::Events.within(namespace), &event).await
-    {
+    if let Err(error) = api.create::<IgnoredAny>(&Kind::Events.within(namespace), &event).await {
         debug!("{}", logging::one_line(&error.to_string()));
     }
 }

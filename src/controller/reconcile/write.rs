@@ -3,6 +3,7 @@
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use super::Tools;
 use super::fields::REPLACING_MANAGER;
 use super::job::{Gap, Job, Work};
 use super::memo::{Memo, Seen};
@@ -11,14 +12,13 @@ use super::plan::{Action, altered_items, altered_parts, plan, plan_after_gap};
 use super::stash::Stash;
 use crate::api::{Secret, SecretVersion, annotation};
 use crate::controller::client::{ApiError, Cause, Collection, Kind};
-use crate::controller::context::Context;
 use crate::controller::runtime::Backoff;
 
 /// A lost race is tried again within the job, which saves decrypting again.
 const MAX_ATTEMPTS_IN_A_RACE: usize = 4;
 
 pub struct Writer<'a> {
-    context: &'a Context,
+    tools: &'a Tools,
     job: &'a Job,
     secrets: Collection,
     found_wrong: &'a Notify,
@@ -29,15 +29,15 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// `found_wrong` is told before each write.
-    pub fn new(context: &'a Context, job: &'a Job, found_wrong: &'a Notify) -> Self {
+    pub fn new(tools: &'a Tools, job: &'a Job, found_wrong: &'a Notify) -> Self {
         let secrets = Kind::Secrets.within(&job.namespace);
-        Self { context, job, secrets, found_wrong, seen: None, effect: Effect::None }
+        Self { tools, job, secrets, found_wrong, seen: None, effect: Effect::None }
     }
 
     /// The version of the Secret that the API server was seen to hold with our values.
     pub async fn sync(&mut self, desired: &Secret) -> Result<SecretVersion, Failure> {
         let (job, mut backoff) = (self.job, Backoff::PER_OBJECT);
-        let mut stash = Stash::new(&self.context.api, job);
+        let mut stash = Stash::new(&self.tools.api, job);
         // The watch may not have shown a stash yet.
         if job.gap == Some(Gap::Replacing)
             || annotation::is_set(job.sealed.annotations(), annotation::REPLACE)
@@ -49,7 +49,7 @@ impl<'a> Writer<'a> {
             let live: Option<Secret> = if attempt == 1 && job.secret == Seen::Absent {
                 None
             } else {
-                self.context.api.get(&self.secrets, job.sealed.name()).await?
+                self.tools.api.get(&self.secrets, job.sealed.name()).await?
             };
             self.seen = Some(live.as_ref().map_or(Seen::Absent, |live| Seen::At(live.version())));
             let action = self.plan(desired, live.as_ref(), &stash)?;
@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         live: Option<&Secret>,
         stash: &Stash,
     ) -> Result<Action, Failure> {
-        let (policy, job) = (&self.context.policy, self.job);
+        let (policy, job) = (&self.tools.policy, self.job);
         let action = match live {
             Some(live) => {
                 policy.guard_keys(live)?;
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
         desired: &Secret,
         stash: &mut Stash<'_>,
     ) -> Result<SecretVersion, Failure> {
-        let (api, name) = (&self.context.api, self.job.sealed.name());
+        let (api, name) = (&self.tools.api, self.job.sealed.name());
         let compare =
             if matches!(action, Action::Update(_)) { altered_items } else { altered_parts };
         let written: Secret = match action {
@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
         desired: &Secret,
         stash: &mut Stash<'_>,
     ) -> Result<Secret, Failure> {
-        let api = &self.context.api;
+        let api = &self.tools.api;
         api.rehearse_create::<serde::de::IgnoredAny>(&self.secrets, &new).await?;
         self.rehearse_under_another_name(&new).await?;
         // The dry run missed what happened to the last replacement, and would again.
@@ -166,7 +166,7 @@ impl<'a> Writer<'a> {
         let mut twin = secret.clone();
         let stem = format!("{:.50}", twin.metadata.name.take().unwrap_or_default());
         twin.metadata.generate_name = Some(format!("{}-", stem.trim_end_matches('.')));
-        let admitted = self.context.api.rehearse_create(&self.secrets, &twin).await.ok().flatten();
+        let admitted = self.tools.api.rehearse_create(&self.secrets, &twin).await.ok().flatten();
         match admitted.map(|admitted| altered_parts(secret, &admitted)) {
             Some(items) if !items.is_empty() => {
                 Err(Failure::Altered { items, shown_by: Evidence::DryRun })

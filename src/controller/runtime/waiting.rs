@@ -24,3 +24,19 @@ pub async fn changed<T>(receiver: &mut tokio::sync::watch::Receiver<T>) {
         std::future::pending().await
     }
 }
+
+/// The same, or never if there is no receiver.
+pub async fn changed_if_any<T>(receiver: &mut Option<tokio::sync::watch::Receiver<T>>) {
+    match receiver {
+        Some(receiver) => changed(receiver).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Wakes the receivers only if the value is new.
+pub fn publish<T: PartialEq>(sender: &tokio::sync::watch::Sender<T>, value: T) {
+    sender.send_if_modified(|old| {
+        let before = std::mem::replace(old, value);
+        before != *old
+    });
+}

@@ -1,13 +1,16 @@
 //! What a worker knows of one object, and the decision whether it needs any work.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::watched::Selection;
 use crate::api::{LiveObject, Reason, Stamp};
-use crate::controller::reconcile::{Effect, Memo, Seen, StatusWrite, Work};
+use crate::controller::reconcile::{
+    CopyReport, Effect, Memo, Original, Outcome, Seen, StatusWrite, Work,
+};
 use crate::controller::runtime::{Backoff, Pace};
 use crate::crypto::Fingerprint;
 
@@ -27,6 +30,9 @@ pub struct Entry {
     pub inputs: String,
     pub stamp: Stamp,
     pub memo: Option<Memo>,
+    /// For a source that may be copied.
+    pub original: Option<Original>,
+    copies: Option<Arc<CopyReport>>,
     /// The `app.kubernetes.io/instance` label under which its gauge is shown.
     pub shown_as: Option<Box<str>>,
     /// These slow down retries, and fights with whoever else writes the Secret or the status.
@@ -55,8 +61,30 @@ pub struct Verdict {
 impl Entry {
     pub fn new(object: LiveObject, selection: Selection, inputs: String, stamp: Stamp) -> Self {
         let [attempts, reports] = [Backoff::PER_OBJECT; 2].map(Pace::new);
-        let (memo, shown_as, checked_at) = (None, None, None);
-        Self { object, selection, inputs, stamp, memo, shown_as, attempts, reports, checked_at }
+        let (memo, original, copies, shown_as, checked_at) = Default::default();
+        Self {
+            object,
+            selection,
+            inputs,
+            stamp,
+            memo,
+            original,
+            copies,
+            shown_as,
+            attempts,
+            reports,
+            checked_at,
+        }
+    }
+
+    pub fn copies(&self) -> Option<Arc<CopyReport>> {
+        self.copies.clone()
+    }
+
+    /// News of the copies has a pace of its own, and is no fight over the status.
+    pub fn set_copies(&mut self, report: Arc<CopyReport>) {
+        self.copies = Some(report);
+        self.reports.reset();
     }
 
     /// Finding out costs no request and no decryption.
@@ -89,7 +117,9 @@ impl Entry {
             }
         }
         if around.writes_status
-            && known.is_some_and(|it| !it.outcome.is_shown_by(&self.object.sealed, &self.stamp))
+            && known.is_some_and(|it| {
+                !it.outcome.is_shown_by(&self.object.sealed, &self.stamp, self.copies.as_deref())
+            })
         {
             start_or_wait(Work::Report, self.reports.wait(now));
         }
@@ -109,17 +139,11 @@ impl Entry {
         status: &StatusWrite,
         now: Instant,
     ) {
-        let before = self.memo.as_ref().map(|memo| memo.outcome.reason());
         let wrote = effect == Effect::WroteSecret || matches!(status, StatusWrite::Written(_));
         match work {
-            Work::Unseal if memo.outcome.reason() == Reason::SecretAltered => {
-                self.attempts.slow_down_to(FIRST_RETRY_WHEN_ALTERED, now)
+            Work::Unseal => {
+                pace_attempts(&mut self.attempts, self.memo.as_ref(), &memo.outcome, wrote, now)
             }
-            Work::Unseal if memo.outcome.is_retried() => self.attempts.slow_down(now),
-            // An outage is over, and the next drift should not pay for it.
-            Work::Unseal if before == Some(Reason::ApiError) => self.attempts.reset(),
-            Work::Unseal if wrote && before.is_some() => self.attempts.slow_down(now),
-            Work::Unseal => {}
             Work::Check => self.checked_at = Some(now),
             Work::Report => self.reports.slow_down(now),
         }
@@ -127,5 +151,25 @@ impl Entry {
             self.reports.slow_down(now);
         }
         self.memo = Some(memo);
+    }
+}
+
+/// Sets the wait before the next attempt, after one that came to `outcome`.
+pub fn pace_attempts(
+    pace: &mut Pace,
+    before: Option<&Memo>,
+    outcome: &Outcome,
+    wrote: bool,
+    now: Instant,
+) {
+    match before.map(|memo| memo.outcome.reason()) {
+        _ if outcome.reason() == Reason::SecretAltered => {
+            pace.slow_down_to(FIRST_RETRY_WHEN_ALTERED, now)
+        }
+        _ if outcome.is_retried() => pace.slow_down(now),
+        // An outage is over, and the next drift should not pay for it.
+        Some(Reason::ApiError) => pace.reset(),
+        Some(_) if wrote => pace.slow_down(now),
+        _ => {}
     }
 }

@@ -8,14 +8,14 @@ use tracing::{error, info, warn};
 use super::watched::Selection;
 use crate::api::{ControllerId, Namespace};
 use crate::controller::claims::ClaimState;
-use crate::controller::client::ApiError;
+use crate::controller::client::{ApiError, Cause};
 use crate::controller::runtime::logging;
-use crate::instance::Claim;
+use crate::instance::{Claim, Membership, Terms};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Duty {
-    Serve(Namespace),
-    /// Only keep the ConfigMap there, for a home that is not watched.
+    Serve(Namespace, Terms),
+    /// Only keep the ConfigMap there: in home, or where the requests to join are.
     Publish(Namespace),
     ServeCluster,
 }
@@ -25,6 +25,8 @@ pub enum Source {
     Sealed(Selection),
     Secrets,
     Keyring,
+    /// The check of the namespace's UID.
+    Identity,
     Claim(Claim),
 }
 
@@ -36,6 +38,7 @@ pub enum State {
     Taken,
     Unreachable,
     Forbidden,
+    Replaced,
 }
 
 pub struct Rules {
@@ -177,14 +180,20 @@ impl Gate {
     }
 
     fn note_failure(&mut self, source: Source, error: &ApiError) {
-        self.failing.insert(
-            source,
-            if error.is_forbidden() { State::Forbidden } else { State::Unreachable },
-        );
+        let state = match error.cause {
+            Cause::Replaced => State::Replaced,
+            Cause::Forbidden(_) => State::Forbidden,
+            _ => State::Unreachable,
+        };
+        self.failing.insert(source, state);
         if self.reported.is_none() {
             self.reported = Some(source);
             let problem = logging::one_line(&error.to_string());
-            error!(namespace = %self.duty, "not served until this is mended: {problem}");
+            match self.duty.membership() {
+                // That is how each of them ends.
+                Some(Membership::Joined) => info!(namespace = %self.duty, "not served: {problem}"),
+                _ => error!(namespace = %self.duty, "not served until this is mended: {problem}"),
+            }
         }
     }
 
@@ -210,11 +219,25 @@ impl Gate {
     }
 }
 
+impl Duty {
+    /// None unless it serves one namespace.
+    pub fn membership(&self) -> Option<Membership> {
+        self.served().map(|(_, terms)| terms.membership)
+    }
+
+    pub fn served(&self) -> Option<(&Namespace, &Terms)> {
+        match self {
+            Self::Serve(namespace, terms) => Some((namespace, terms)),
+            Self::Publish(_) | Self::ServeCluster => None,
+        }
+    }
+}
+
 /// As logs and metrics name its namespace.
 impl fmt::Display for Duty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Serve(namespace) | Self::Publish(namespace) => namespace.fmt(f),
+            Self::Serve(namespace, _) | Self::Publish(namespace) => namespace.fmt(f),
             Self::ServeCluster => f.write_str("*"),
         }
     }
@@ -242,6 +265,7 @@ mod tests {
         let (held, taken) = (|| ClaimState::Held, || ClaimState::Taken(Holder::default()));
         let forbidden = || error(Cause::Forbidden(String::new()));
         let stalled = Event::Failed(Source::Secrets, error(Cause::TimedOut));
+        let replaced = Event::Failed(Source::Identity, error(Cause::Replaced));
         let (start, stop) = (Action::StartClaiming, Action::StopClaiming);
         // Whether it may work without ConfigMaps, the events, and then the state, the number of
         // selections that it may touch, and the last action.
@@ -259,6 +283,7 @@ mod tests {
                 Some(stop(Claim::Unlabelled)),
             ),
             (false, vec![listed(), id(held()), stalled], State::Unreachable, 0, None),
+            (false, vec![listed(), id(held()), replaced], State::Replaced, 0, None),
             (
                 false,
                 vec![listed(), id(ClaimState::HeldExcept([dev()].into()))],
@@ -285,7 +310,11 @@ mod tests {
         {
             let rules =
                 Rules { id: dev().into(), claims_unlabelled: true, may_work_without_config_maps };
-            let mut gate = Gate::new(rules, Duty::Serve(dev()), [Source::Secrets]);
+            let mut gate = Gate::new(
+                rules,
+                Duty::Serve(dev(), Terms { membership: Membership::Listed, uid: None }),
+                [Source::Secrets],
+            );
             let last = events.into_iter().fold(None, |_, event| gate.step(event));
             let admitted = if gate.is_current() { gate.admitted(&dev()).len() } else { 0 };
             assert_eq!((gate.state(), admitted, last), (state, touched, action), "row {row}");

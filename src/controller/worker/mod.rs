@@ -1,10 +1,15 @@
-//! Serving namespaces. Each has a worker, which waits on no other. [`gate`] decides whether it may
-//! act, [`objects`] and [`entry`] what is to be done, and [`task`] does the I/O.
+//! Serving namespaces. Each has a worker, which waits on no other. [`roster`] decides which there
+//! are, [`gate`] whether one may act, [`objects`] and [`entry`] what is to be done, and [`task`]
+//! does the I/O. [`copies`] passes Secrets from one worker to others.
 
+mod copies;
 mod entry;
+mod exchange;
 mod gate;
+mod inputs;
 mod objects;
 mod queue;
+mod roster;
 mod supervisor;
 mod task;
 mod watched;

@@ -10,26 +10,25 @@ use itertools::Itertools;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::copies::Offers;
+use super::exchange::Exchange;
 use super::gate::{self, Duty, Gate, Source};
+use super::inputs::{Input, watches};
 use super::objects::{Action, Event, Objects, Outlook, Rules};
-use super::watched::{Located, SecretStub, Selection};
-use crate::api::{LiveObject, Namespace, condition, label};
-use crate::controller::claims::{self, ClaimState};
-use crate::controller::client::{Change, Kind};
+use super::watched::Located;
+use crate::api::{Namespace, condition};
+use crate::controller::claims::{self, ClaimState, Credit};
+use crate::controller::client::{Change, Identity};
 use crate::controller::context::Context;
 use crate::controller::metrics::Series;
+use crate::controller::policy::Policy;
 use crate::controller::pool::Lane;
-use crate::controller::reconcile::{self, Done};
+use crate::controller::reconcile::{self, Tools};
 use crate::controller::runtime::{tasks, waiting};
-use crate::instance::Claim;
+use crate::instance::{Claim, Membership};
 
 /// Enough to keep the CPUs and the API server busy, and few enough to leave room for others.
 const MIN_JOBS_AT_ONCE: usize = 8;
-
-enum Input {
-    Sealed(Selection, Box<Change<LiveObject>>),
-    Secrets(Change<SecretStub>),
-}
 
 struct Claiming {
     states: BoxStream<'static, ClaimState>,
@@ -44,31 +43,52 @@ struct Served {
 
 struct Worker {
     context: Arc<Context>,
+    exchange: Arc<Exchange>,
     duty: Duty,
+    identity: Option<Arc<Identity>>,
+    policy: Arc<Policy>,
     gate: Gate,
     id: Claiming,
     unlabelled: Claiming,
     /// One, unless the duty is the whole cluster.
     namespaces: BTreeMap<Namespace, Box<Served>>,
-    jobs: JoinSet<Box<Done>>,
+    /// In a namespace of `--copy-from`.
+    offers: Option<Box<Offers>>,
+    jobs: JoinSet<(Namespace, Event)>,
     state_gauge: Series<2>,
 }
 
-pub async fn run(context: Arc<Context>, duty: Duty) -> Infallible {
-    let (sources, inputs): (Vec<_>, Vec<_>) = watches(&context, &duty).into_iter().unzip();
+pub async fn run(context: Arc<Context>, exchange: Arc<Exchange>, duty: Duty) -> Infallible {
+    let recorded = duty.served().and_then(|(there, terms)| Some((there, terms.uid.clone()?)));
+    let identity = recorded.map(|(there, uid)| Identity::new(there.clone(), uid));
+    let (sources, inputs): (Vec<_>, Vec<_>) =
+        watches(&context, &duty, identity.as_ref()).into_iter().unzip();
     let mut inputs = stream::select_all(inputs);
     let mut keys = context.keys.views.clone();
     keys.mark_changed();
-    let mut worker = Worker::new(context, duty, sources);
+    let here = duty.served().map(|(there, _)| there.clone());
+    let takes_copies = here.is_some() && !context.settings.copy_from().is_empty();
+    let mut offered = takes_copies.then(|| exchange.sources.subscribe());
+    offered.iter_mut().for_each(|offered| offered.mark_changed());
+    let mut worker = Worker::new(context, exchange.clone(), duty, identity, sources);
+    let mut members = worker.offers.as_ref().map(|_| exchange.members.subscribe());
+    let mut standings = worker.offers.as_ref().map(|_| exchange.standings.subscribe());
     loop {
-        let next_timer = worker.namespaces.values().filter_map(|it| it.objects.next_timer()).min();
+        let timers = worker.namespaces.values().filter_map(|it| it.objects.next_timer());
+        let next_timer = timers.chain(worker.offers.as_ref().and_then(|it| it.tally_at)).min();
         tokio::select! {
             input = waiting::next(&mut inputs) => worker.take(input),
             Some(joined) = worker.jobs.join_next() => {
-                if let Some(done) = tasks::unless_cancelled(joined) {
-                    worker.tell(Some(done.job.namespace.clone()), Event::Done(done));
+                if let Some((namespace, done)) = tasks::unless_cancelled(joined) {
+                    worker.tell(Some(namespace), done);
                 }
             }
+            () = waiting::changed_if_any(&mut offered) => {
+                let sources = exchange.sources.borrow().clone();
+                worker.tell(here.clone(), Event::SourcesChanged(sources));
+            }
+            () = waiting::changed_if_any(&mut members) => worker.tally_soon(),
+            () = waiting::changed_if_any(&mut standings) => worker.tally_soon(),
             state = waiting::next(&mut worker.id.states) => worker.claim_changed(Claim::Id, state),
             state = waiting::next(&mut worker.unlabelled.states) => worker.claim_changed(Claim::Unlabelled, state),
             () = waiting::changed(&mut keys) => worker.keys_changed(),
@@ -78,35 +98,14 @@ pub async fn run(context: Arc<Context>, duty: Duty) -> Infallible {
     }
 }
 
-fn watches(context: &Context, duty: &Duty) -> Vec<(Source, BoxStream<'static, Input>)> {
-    let Context { settings, api, .. } = context;
-    let scope = match duty {
-        Duty::Serve(namespace) => Some(namespace),
-        Duty::ServeCluster => None,
-        Duty::Publish(_) => return Vec::new(),
-    };
-    let sealed = |selection, ours: String| {
-        let selector = [ours].iter().chain(settings.label_selector()).join(",");
-        let changes = api.watch(Kind::SealedSecrets.in_scope(scope).labelled(selector));
-        (
-            Source::Sealed(selection),
-            changes.map(move |change| Input::Sealed(selection, Box::new(change))).boxed(),
-        )
-    };
-    let mut watches =
-        vec![sealed(Selection::Labelled, format!("{}={}", label::CONTROLLER_ID, settings.id))];
-    if settings.flags.claim_unlabelled {
-        watches.push(sealed(Selection::Unlabelled, format!("!{}", label::CONTROLLER_ID)));
-    }
-    if !settings.flags.skip_recreate {
-        let changes = api.watch(Kind::Secrets.in_scope(scope).all().metadata_only());
-        watches.push((Source::Secrets, changes.map(Input::Secrets).boxed()));
-    }
-    watches
-}
-
 impl Worker {
-    fn new(context: Arc<Context>, duty: Duty, sources: Vec<Source>) -> Self {
+    fn new(
+        context: Arc<Context>,
+        exchange: Arc<Exchange>,
+        duty: Duty,
+        identity: Option<Arc<Identity>>,
+        sources: Vec<Source>,
+    ) -> Self {
         let (settings, metrics) = (&context.settings, &context.metrics);
         let rules = gate::Rules {
             id: settings.id.clone(),
@@ -117,7 +116,17 @@ impl Worker {
             states: stream::pending().boxed(),
             gauge: Series::of(&metrics.claim_held),
         };
+        let is_joined = duty.membership() == Some(Membership::Joined);
+        let may_be_copied = |there: &&Namespace| !is_joined && settings.copy_from().contains(there);
+        let offering = duty.served().map(|(there, _)| there).filter(may_be_copied);
         let mut worker = Self {
+            policy: exchange
+                .joined_policy
+                .clone()
+                .filter(|_| is_joined)
+                .unwrap_or(context.policy.clone()),
+            offers: offering
+                .map(|there| Box::new(Offers::new(there.clone(), identity.clone(), metrics))),
             gate: Gate::new(rules, duty.clone(), sources.into_iter().chain([Source::Keyring])),
             id: idle(),
             unlabelled: idle(),
@@ -125,7 +134,9 @@ impl Worker {
             jobs: JoinSet::new(),
             state_gauge: Series::of(&metrics.namespace_state),
             context,
+            exchange,
             duty,
+            identity,
         };
         worker.follow(Some(gate::Action::StartClaiming(Claim::Id)));
         worker
@@ -147,6 +158,10 @@ impl Worker {
                 Event::SecretApplied,
                 Event::SecretDeleted,
             ),
+            Input::Identity(Ok(())) => self.tell_gate(gate::Event::Listed(Source::Identity)),
+            Input::Identity(Err(error)) => {
+                self.tell_gate(gate::Event::Failed(Source::Identity, error))
+            }
         }
     }
 
@@ -161,6 +176,10 @@ impl Worker {
         let place = |object: &T| object.namespace().parse::<Namespace>().ok();
         match change {
             Change::Listed(all) => {
+                // While changes were missed, the namespace may have been replaced.
+                if source == Source::Secrets && self.gate.state() != gate::State::Starting {
+                    self.identity.iter().for_each(|identity| identity.doubt());
+                }
                 let mut by_namespace = all.into_iter().into_group_map_by(place);
                 for known in self.namespaces.keys() {
                     by_namespace.entry(Some(known.clone())).or_default();
@@ -175,17 +194,19 @@ impl Worker {
     }
 
     fn tell(&mut self, namespace: Option<Namespace>, event: Event) {
-        let (Some(namespace), Context { settings, policy, pool, metrics, .. }) =
+        let (Some(namespace), Context { settings, pool, metrics, .. }) =
             (namespace, &*self.context)
         else {
             return;
         };
         let served = self.namespaces.entry(namespace).or_insert_with_key(|namespace| {
             let rules = Rules {
-                policy: policy.clone(),
+                policy: self.policy.clone(),
                 watches_secrets: !settings.flags.skip_recreate,
                 writes_status: settings.flags.update_status,
                 max_jobs: MIN_JOBS_AT_ONCE.max(2 * pool.cpus()),
+                copies_as: (!settings.copy_from().is_empty()).then(|| settings.id.clone()),
+                may_be_copied: self.offers.is_some(),
             };
             let objects = Objects::new(rules, namespace.clone());
             Box::new(Served {
@@ -214,6 +235,10 @@ impl Worker {
         self.namespaces.values_mut().for_each(|served| served.objects.take(Event::Recheck, now));
     }
 
+    fn tally_soon(&mut self) {
+        self.offers.iter_mut().for_each(|offers| offers.tally_soon(Instant::now()));
+    }
+
     fn tell_gate(&mut self, event: gate::Event) {
         let action = self.gate.step(event);
         self.follow(action);
@@ -223,8 +248,12 @@ impl Worker {
         match action {
             Some(gate::Action::StartClaiming(claim)) => {
                 self.claiming(claim).states = match &self.duty {
-                    Duty::Serve(there) | Duty::Publish(there) => {
-                        claims::keep(&self.context, claim, there)
+                    Duty::Serve(there, _) | Duty::Publish(there) => {
+                        let is_believed = *there == self.context.settings.home
+                            || self.duty.membership() == Some(Membership::Listed);
+                        let credit =
+                            if is_believed { Credit::Believed } else { Credit::Overwritten };
+                        claims::keep(&self.context, claim, there, credit, self.identity.clone())
                     }
                     Duty::ServeCluster => claims::keep_everywhere(&self.context, claim),
                 }
@@ -241,6 +270,9 @@ impl Worker {
                 self.claiming(claim).gauge.set(labels, is_held.into());
             }
         }
+        if let Some((there, _)) = self.duty.served() {
+            self.exchange.set_state(there, self.gate.state());
+        }
         if !matches!(self.duty, Duty::Publish(_)) {
             self.state_gauge
                 .set([namespace, ("state", format!("{:?}", self.gate.state()).to_lowercase())], 1);
@@ -255,25 +287,48 @@ impl Worker {
     }
 
     fn dispatch(&mut self) {
-        let (context, now) = (&self.context, Instant::now());
+        let now = Instant::now();
+        let reports = self.offers.as_mut().map(|offers| offers.tally(&self.exchange, now));
+        for (source, report) in reports.into_iter().flatten() {
+            self.tell(Some(source.namespace.clone()), Event::Tallied(source, report));
+        }
+        let context = &self.context;
         let keys = context.keys.view().filter(|_| self.gate.is_current());
         self.namespaces.retain(|namespace, served| {
             let Served { objects, lane, depth_gauge } = &mut **served;
             let admitted = self.gate.admitted(namespace);
             let outlook = keys.as_ref().map(|keys| Outlook { live_keys: &keys.live, admitted });
+            let tools = |keys: &Arc<_>| Tools {
+                context: context.clone(),
+                api: context.api.after(self.identity.as_ref().map(Identity::sighting)),
+                policy: self.policy.clone(),
+                keys: Arc::clone(keys),
+                lane: lane.clone(),
+            };
             for action in objects.act(outlook.as_ref(), now) {
                 match (action, &keys) {
                     (Action::Start(job), Some(keys)) => {
-                        let work =
-                            reconcile::run(context.clone(), *job, keys.clone(), lane.clone());
-                        self.jobs.spawn(async { Box::new(work.await) });
+                        let (there, work) = (namespace.clone(), reconcile::run(tools(keys), *job));
+                        self.jobs.spawn(async { (there, Event::Done(Box::new(work.await))) });
+                    }
+                    (Action::StartCopy(job), Some(keys)) => {
+                        let (there, work) =
+                            (namespace.clone(), reconcile::run_copy(tools(keys), *job));
+                        self.jobs.spawn(async { (there, Event::CopyDone(Box::new(work.await))) });
+                    }
+                    (Action::Standings(name, standings), _) => {
+                        self.exchange.set_standings(namespace, name, standings)
                     }
                     (Action::Relist, _) => context.api.relist_all_watches(),
                     (other, _) => set_gauge(context, namespace, other),
                 }
             }
+            if let Some(offers) = &mut self.offers {
+                let seen = outlook.filter(|outlook| !outlook.admitted.is_empty());
+                offers.update(seen.map(|outlook| objects.sources(&outlook)), &self.exchange, now);
+            }
             depth_gauge.set([("namespace", namespace.to_string())], objects.depth() as i64);
-            !objects.is_empty()
+            objects.is_needed()
         });
     }
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::Resource;
 use serde::Deserialize;
 
-use crate::api::{LiveObject, SealedSecret, SecretVersion};
+use crate::api::{ControllerId, LiveObject, Namespace, SealedSecret, SecretVersion};
 
 /// Which of an instance's two watches an object came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +36,8 @@ struct StubMetadata {
     uid: String,
     resource_version: String,
     #[serde(default)]
+    labels: StubLabels,
+    #[serde(default)]
     annotations: StubAnnotations,
     #[serde(default)]
     owner_references: Vec<StubOwner>,
@@ -45,6 +47,14 @@ struct StubMetadata {
 struct StubAnnotations {
     #[serde(rename = "sealedsecrets.bitnami.com/patch")]
     patch: Option<Box<str>>,
+    #[serde(rename = "tenantseal.dev/copy-of")]
+    copy_of: Option<Box<str>>,
+}
+
+#[derive(Default, Deserialize)]
+struct StubLabels {
+    #[serde(rename = "tenantseal.dev/copied-by")]
+    copied_by: Option<Box<str>>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +76,15 @@ impl SecretStub {
         let StubMetadata { annotations, owner_references, .. } = &self.metadata;
         annotations.patch.as_deref() == Some("true")
             && !owner_references.iter().any(|owner| &*owner.kind == SealedSecret::KIND)
+    }
+
+    /// The namespace of its source, if it says that this instance made it as a copy.
+    pub fn copied_from(&self, by: &ControllerId) -> Option<Namespace> {
+        let StubMetadata { labels, annotations, name: own_name, .. } = &self.metadata;
+        let (from, name) = annotations.copy_of.as_deref()?.split_once('/')?;
+        from.parse()
+            .ok()
+            .filter(|_| name == own_name && labels.copied_by.as_deref() == Some(by.as_str()))
     }
 
     pub fn into_entry(self) -> (String, SecretVersion) {

@@ -45,7 +45,14 @@ impl Run {
     fn new() -> Self {
         let settings = Settings::new(Flags::read(["--namespace=home"], |_| None).unwrap(), &dev());
         let policy = Arc::new(Policy::of(&settings));
-        let rules = Rules { policy, watches_secrets: true, writes_status: true, max_jobs: 8 };
+        let rules = Rules {
+            policy,
+            watches_secrets: true,
+            writes_status: true,
+            max_jobs: 8,
+            copies_as: None,
+            may_be_copied: false,
+        };
         Self {
             objects: Objects::new(rules, dev()),
             live_keys: [id(0)].into(),
@@ -76,6 +83,7 @@ impl Run {
                 Action::Start(job) => started = Some(*job),
                 Action::Relist => self.relists += 1,
                 Action::Gauge { is_synced, .. } => self.gauge = is_synced,
+                Action::StartCopy(_) | Action::Standings(..) => panic!("there are no copies"),
             }
         }
         started
@@ -112,7 +120,7 @@ impl Run {
             Effect::None
         };
         let mut written = (*job.sealed).clone();
-        written.status = outcome.status(&written, &job.stamp, effect, jiff::Timestamp::now());
+        written.status = outcome.status(&written, &job.stamp, None, effect, jiff::Timestamp::now());
         written.metadata.resource_version =
             Some((super::version(&written).parse::<u32>().unwrap() + 1).to_string());
         let memo = Memo { outcome, keys: vec![id(0)], secret: version.clone().map(Seen::At) };

@@ -1,17 +1,25 @@
 //! One namespace's SealedSecrets and the versions of its Secrets: events in, jobs out.
 
+mod copying;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::copies::Target;
 use super::entry::{Circumstances, Entry};
+use super::exchange::{Sources, Standing};
 use super::queue::{Priority, Queue};
 use super::watched::{SecretStub, Selection};
-use crate::api::{LiveObject, Namespace, SealedSecret, SecretVersion};
+use crate::api::{ControllerId, LiveObject, Namespace, SealedSecret, SecretVersion};
 use crate::controller::client::is_newer;
 use crate::controller::policy::Policy;
-use crate::controller::reconcile::{Done, Gap, Job, Seen, StatusWrite, Work, stash_name};
+use crate::controller::reconcile::{
+    CopyDone, CopyJob, CopyReport, Done, Gap, Job, Seen, Source, StatusWrite, Work, stash_name,
+};
 use crate::crypto::Fingerprint;
 use crate::sealing::{inputs_digest, stamp_of};
 
@@ -21,6 +29,10 @@ pub struct Rules {
     pub watches_secrets: bool,
     pub writes_status: bool,
     pub max_jobs: usize,
+    /// The instance's id, if it makes copies.
+    pub copies_as: Option<ControllerId>,
+    /// Whether the sources here count.
+    pub may_be_copied: bool,
 }
 
 pub enum Event {
@@ -31,12 +43,19 @@ pub enum Event {
     SecretApplied(SecretStub),
     SecretDeleted(SecretStub),
     Done(Box<Done>),
+    CopyDone(Box<CopyDone>),
+    SourcesChanged(Arc<Sources>),
+    /// What the status of a source here is to say.
+    Tallied(Arc<Source>, Arc<CopyReport>),
     /// The keys or the claims have changed.
     Recheck,
 }
 
 pub enum Action {
     Start(Box<Job>),
+    StartCopy(Box<CopyJob>),
+    /// How the copies of this name stand here.
+    Standings(String, Vec<Standing>),
     /// A list took an object from the other watch, and may be the older news of the two.
     Relist,
     /// Sets an object's gauge to whether it is synced, or removes it.
@@ -61,6 +80,9 @@ pub struct Objects {
     secrets: HashMap<String, SecretVersion>,
     /// Secrets that we only patched, and when they were deleted.
     vacated: HashMap<String, Instant>,
+    /// The entries that have an original.
+    sources: BTreeSet<String>,
+    target: Option<Box<Target>>,
     queue: Queue,
     /// Running jobs whose news may be older than a list or a deletion that came since.
     overtaken: HashSet<String>,
@@ -80,8 +102,11 @@ fn priority_of(sealed: &SealedSecret) -> Priority {
 
 impl Objects {
     pub fn new(rules: Rules, namespace: Namespace) -> Self {
-        let (entries, secrets, vacated, queue, overtaken, actions) = Default::default();
+        let (entries, secrets, vacated, sources, queue, overtaken, actions) = Default::default();
+        let target = |id| Box::new(Target::new(id, namespace.clone(), rules.policy.clone()));
         Self {
+            target: rules.copies_as.clone().map(target),
+            sources,
             rules,
             namespace,
             entries,
@@ -94,8 +119,12 @@ impl Objects {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.secrets.is_empty() && self.depth() == 0
+    /// If not, it knows nothing that a new one would not.
+    pub fn is_needed(&self) -> bool {
+        self.target.is_some()
+            || !self.entries.is_empty()
+            || !self.secrets.is_empty()
+            || self.depth() > 0
     }
 
     pub fn depth(&self) -> usize {
@@ -148,12 +177,15 @@ impl Objects {
                 }
             }
             Event::SecretsListed(secrets) => {
+                self.target.iter_mut().for_each(|target| target.forget_marks());
+                secrets.iter().for_each(|secret| self.note_mark(secret));
                 self.secrets = secrets.into_iter().map(SecretStub::into_entry).collect();
                 self.vacated.retain(|name, _| !self.secrets.contains_key(name));
                 self.overtaken.clone_from(self.queue.running());
                 self.recheck_all();
             }
             Event::SecretApplied(secret) => {
+                self.note_mark(&secret);
                 if self.is_news(secret.name(), secret.resource_version()) {
                     self.secret_changed(secret.name());
                     let (name, version) = secret.into_entry();
@@ -162,6 +194,9 @@ impl Objects {
             }
             Event::SecretDeleted(secret) => self.delete_secret(&secret, now),
             Event::Done(done) => self.finish(*done, now),
+            Event::CopyDone(done) => self.finish_copy(*done, now),
+            Event::SourcesChanged(sources) => self.take_sources(sources),
+            Event::Tallied(source, report) => self.take_report(&source, report),
             Event::Recheck => self.recheck_all(),
         }
     }
@@ -182,9 +217,11 @@ impl Objects {
             outlook.filter(|_| self.queue.running().len() < self.rules.max_jobs)
             && let Some(name) = self.queue.pop()
         {
-            if let Some(job) = self.examine(&name, outlook, now) {
+            let own = self.examine(&name, outlook, now).map(|job| Action::Start(Box::new(job)));
+            let copy = self.examine_copy(&name, outlook, now);
+            if let Some(start) = own.or(copy.map(|job| Action::StartCopy(Box::new(job)))) {
                 self.queue.start(name);
-                self.actions.push(Action::Start(Box::new(job)));
+                self.actions.push(start);
             }
         }
         std::mem::take(&mut self.actions)
@@ -201,13 +238,17 @@ impl Objects {
             }
             outdated => {
                 outdated.into_iter().for_each(|entry| show(entry, None, &mut self.actions));
-                self.entries.insert(name, Box::new(Entry::new(object, selection, inputs, stamp)));
+                let mut entry = Entry::new(object, selection, inputs, stamp);
+                self.prepare_source(&mut entry);
+                self.entries.insert(name, Box::new(entry));
             }
         }
     }
 
     fn remove(&mut self, name: &str) {
         self.vacated.remove(name);
+        self.sources.remove(name);
+        self.recheck_copy(name);
         if let Some(mut entry) = self.entries.remove(name) {
             show(&mut entry, None, &mut self.actions);
         }
@@ -215,6 +256,7 @@ impl Objects {
 
     fn delete_secret(&mut self, secret: &SecretStub, now: Instant) {
         let name = secret.name();
+        self.set_mark(name, None);
         if self
             .secrets
             .get(name)
@@ -240,6 +282,7 @@ impl Objects {
     }
 
     fn secret_changed(&mut self, name: &str) {
+        self.doubt_copy(name);
         if let Some(entry) = self.entries.get_mut(name) {
             // Its turn may be long in coming, and until then we do not know that it is synced.
             if entry.memo.as_ref().is_some_and(|memo| memo.outcome.is_synced()) {
@@ -253,9 +296,21 @@ impl Objects {
         for (name, entry) in &self.entries {
             self.queue.push(name, priority_of(&entry.object.sealed));
         }
+        for name in self.target.iter().flat_map(|target| target.names()) {
+            self.queue.push(name, Priority::Background);
+        }
+    }
+
+    fn seen(&self, name: &str) -> Seen {
+        match self.secrets.get(name) {
+            Some(version) => Seen::At(version.clone()),
+            None if self.rules.watches_secrets => Seen::Absent,
+            None => Seen::Unknown,
+        }
     }
 
     fn examine(&mut self, name: &str, outlook: &Outlook, now: Instant) -> Option<Job> {
+        let secret = self.seen(name);
         let entry = self.entries.get_mut(name)?;
         let sealed = entry.object.sealed.clone();
         if sealed.metadata.deletion_timestamp.is_some()
@@ -264,11 +319,6 @@ impl Objects {
             show(entry, None, &mut self.actions);
             return None;
         }
-        let secret = match self.secrets.get(name) {
-            Some(version) => Seen::At(version.clone()),
-            None if self.rules.watches_secrets => Seen::Absent,
-            None => Seen::Unknown,
-        };
         let vacated_at = self.vacated.get(name).copied();
         let (live_keys, writes_status) = (outlook.live_keys, self.rules.writes_status);
         let verdict = entry
@@ -293,18 +343,27 @@ impl Objects {
                 .or(vacated_at.map(|_| Gap::PatchedSecretDeleted)),
             work,
             earlier: entry.memo.clone(),
+            original: entry.original.clone(),
+            copies: entry.copies(),
         })
     }
 
-    fn finish(&mut self, Done { job, memo, effect, secret, status }: Done, now: Instant) {
-        let name = job.sealed.name();
+    /// Takes in the Secret as a job last saw it. Says whether newer news has overtaken the job's.
+    fn end_job(&mut self, name: &str, secret: Option<SecretVersion>) -> bool {
         self.queue.finish(name);
+        self.recheck_copy(name);
         let is_overtaken = self.overtaken.remove(name);
         if let Some(version) =
             secret.filter(|seen| !is_overtaken && self.is_news(name, &seen.resource_version))
         {
             self.note_secret(name.to_owned(), version);
         }
+        is_overtaken
+    }
+
+    fn finish(&mut self, Done { job, memo, effect, secret, status }: Done, now: Instant) {
+        let name = job.sealed.name();
+        let is_overtaken = self.end_job(name, secret);
         let Some(entry) = self.entries.get_mut(name).filter(|entry| entry.inputs == job.inputs)
         else {
             return;
@@ -340,7 +399,3 @@ fn show(entry: &mut Entry, is_synced: Option<bool>, actions: &mut Vec<Action>) {
         gauge(entry.shown_as.insert(label.into()).clone(), is_synced);
     }
 }
-
-#[cfg(test)]
-#[path = "objects_tests.rs"]
-mod tests;
