@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::api::{Scope, Secret, StringMap, annotation, split_list};
-use crate::crypto::{Envelope, KeySize};
+use crate::crypto::{AgeRecipient, Binding, Envelope, EnvelopeKind, KeySize, PrivateKey};
 use crate::duration;
 use crate::keyring::{Key, KeySettings, Keyring, StoredKeyring};
 use crate::manifest::{Format, Source, Stream, Writer};
@@ -15,8 +15,10 @@ use crate::template::{Budget, Items, Template};
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("envelope", envelope),
+    ("age", age),
+    ("age-keys", age_keys),
     ("keyring", keyring),
     ("template", template),
     ("reader", reader),
@@ -26,14 +28,18 @@ pub const TARGETS: [(&str, Target); 8] = [
     ("connection", crate::connect::fuzzing::settings),
 ];
 
-/// Two keys and a tombstone, made once a run because no private key is committed.
+/// Two keys of each kind and a tombstone, made once a run because no private key is committed.
 static KEYRING: LazyLock<(Keyring, Secret)> = LazyLock::new(|| {
     let settings = KeySettings { size: KeySize::SMALLEST, ..KeySettings::default() };
     let mut keyring = Keyring::default();
-    for _ in 0..3 {
-        keyring.renew(Key::generate(&settings).unwrap(), Timestamp::now(), Default::default());
+    for kind in [EnvelopeKind::Rsa].into_iter().chain(EnvelopeKind::ALL.repeat(2)) {
+        keyring.renew(
+            Key::generate(kind, &settings).unwrap(),
+            Timestamp::now(),
+            Default::default(),
+        );
     }
-    keyring.retire(keyring.keys()[2].fingerprint(), Timestamp::now());
+    keyring.retire(keyring.keys()[4].fingerprint(), Timestamp::now());
     let secret = StoredKeyring::absent("home", "keyring").with(&keyring).unwrap();
     (keyring, secret)
 });
@@ -43,9 +49,60 @@ fn envelope(input: &[u8]) {
     for text in [String::from_utf8_lossy(input).into_owned(), BASE64.encode(input)] {
         if let Ok(envelope) = text.parse::<Envelope>() {
             assert_eq!(envelope.to_string(), text.split_ascii_whitespace().collect::<String>());
-            let key = KEYRING.0.sealing_key().unwrap().private_key();
-            assert!(envelope.open(key, "").is_err());
+            let key = KEYRING.0.sealing_key(envelope.kind()).unwrap().private_key();
+            assert!(envelope.open(key, Binding { label: "", item: "" }).is_err());
         }
+    }
+}
+
+/// The input edits a good age file, which mere bytes would hardly become. It opens, wherever it then
+/// says that it belongs, only if it is unchanged.
+fn age(input: &[u8]) {
+    static GOOD: LazyLock<(PrivateKey, Vec<u8>)> = LazyLock::new(|| {
+        let (key, binding) = (PrivateKey::generate_age(), Binding { label: "a/b", item: "c" });
+        let recipient = key.age_recipient().unwrap().clone().into();
+        let text = Envelope::seal(&recipient, binding, b"value").unwrap().to_string();
+        (key, BASE64.decode(text.as_bytes()).unwrap())
+    });
+    let (key, good) = &*GOOD;
+    let mut lines: Vec<_> = good.split_inclusive(|byte| *byte == b'\n').map(Vec::from).collect();
+    for edit in input.split(|byte| *byte == 0xff).take(8) {
+        let [line, how, column, bytes @ ..] = edit else { continue };
+        let at = usize::from(*line) % lines.len();
+        let (head, tail) = lines[at].split_at(usize::from(*column) % (lines[at].len() + 1));
+        lines[at] = match how % 6 {
+            0 => [head, bytes, tail].concat(),
+            1 => [head, bytes, tail.get(bytes.len()..).unwrap_or_default()].concat(),
+            2 => [head, bytes].concat(),
+            3 => [&bytes.repeat(usize::from(*column) % 40), &lines[at][..]].concat(),
+            4 => [&lines[at][..], &lines.get(at + 1).cloned().unwrap_or_default(), &lines[at]]
+                .concat(),
+            _ => Vec::new(),
+        };
+    }
+    let file = lines.concat();
+    let parsed = BASE64.encode(&file).parse::<Envelope>().ok();
+    let opened = parsed.and_then(|envelope| envelope.open(key, envelope.binding()?).ok());
+    assert_eq!(opened.as_deref().map(Vec::as_slice), (file == *good).then_some(&b"value"[..]));
+}
+
+/// Text around a recipient or an identity hides it or is refused, and never makes another key of it.
+fn age_keys(input: &[u8]) {
+    let key = KEYRING.0.sealing_key(EnvelopeKind::Age).unwrap().private_key();
+    let recipient = key.age_recipient().unwrap();
+    let around =
+        |line: &[u8]| input.split(|byte| *byte == 0xff).take(3).collect::<Vec<_>>().join(line);
+    let (public, private) =
+        (around(recipient.to_string().as_bytes()), around(&key.to_text().unwrap()));
+    for found in AgeRecipient::all_in(&String::from_utf8_lossy(&public)).unwrap_or_default() {
+        assert!(String::from_utf8_lossy(&public).contains(&found.to_string()));
+    }
+    for found in PrivateKey::each_in(&private).unwrap_or_default().into_iter().flatten() {
+        let line = found.to_text().unwrap();
+        let line = line.trim_ascii();
+        assert!(
+            found.kind() == EnvelopeKind::Rsa || private.windows(line.len()).any(|it| it == line)
+        );
     }
 }
 
@@ -56,7 +113,8 @@ fn keyring(input: &[u8]) {
     input.split(|byte| *byte == 0xff).take(8).for_each(|edit| damage(&mut secret, edit));
     let Ok(stored) = StoredKeyring::read(secret.clone()) else { return };
     for key in good.keys() {
-        let item = format!("key-{}.key", key.fingerprint().to_hex());
+        let prefix = if key.kind() == EnvelopeKind::Rsa { "key" } else { "age" };
+        let item = format!("{prefix}-{}.key", key.fingerprint().to_hex());
         let is_intact = secret.data.get(&item) == original.data.get(&item);
         assert!(!is_intact || stored.keyring.accounts_for(&key.fingerprint()));
     }
@@ -64,7 +122,7 @@ fn keyring(input: &[u8]) {
     union.merge(good);
     union.advance(Timestamp::now());
     let Ok(written) = stored.with(&union) else {
-        return assert!(union.sealing_key().is_none());
+        return assert!(!union.can_seal());
     };
     assert_eq!(StoredKeyring::read(written).unwrap().keyring, union);
 }

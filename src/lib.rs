@@ -1,6 +1,7 @@
 //! Seals Kubernetes Secrets so that they can be committed to git, and opens them again.
 //!
 //! The files are Bitnami's `SealedSecret`s, so `kubeseal` and its controller read them too.
+//! [`Sealer::for_recipients`] uses the post-quantum age envelope instead, which they do not open.
 //!
 //! ```
 //! use tenantseal::{Scope, Sealer, Unsealer};

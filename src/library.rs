@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::api::{self, Scope};
-use crate::crypto::{Certificate, KeyError, PrivateKey};
+use crate::crypto::{AgeRecipient, AgeRecipients, Certificate, KeyError, PrivateKey, Recipient};
 use crate::manifest::{Object, Source, Stream, Writer, objects};
 use crate::sealing::{self, SealOptions};
 
@@ -31,10 +31,10 @@ impl Plaintext {
     }
 }
 
-/// Seals Secrets for the controller that a certificate belongs to.
+/// Seals Secrets for the controller that a certificate belongs to, or for age recipients.
 #[derive(Clone, Debug)]
 pub struct Sealer {
-    certificate: Certificate,
+    recipient: Recipient,
     options: SealOptions,
 }
 
@@ -42,7 +42,15 @@ impl Sealer {
     /// Takes a certificate as PEM, such as `tenantseal cert` prints.
     pub fn new(certificate: &str) -> Result<Self, Error> {
         let certificate = Certificate::from_pem(certificate.as_bytes()).map_err(error)?;
-        Ok(Self { certificate, options: SealOptions::default() })
+        Ok(Self { recipient: certificate.into(), options: SealOptions::default() })
+    }
+
+    /// Seals with the age envelope. It takes from one to eight `age1pq1…` recipients, one a line,
+    /// such as `tenantseal cert --envelope age` prints. Each of them opens every value.
+    pub fn for_recipients(recipients: &str) -> Result<Self, Error> {
+        let all = AgeRecipient::all_in(recipients).map_err(|(_, cause)| cause);
+        let recipients = all.and_then(AgeRecipients::new).map_err(error)?;
+        Ok(Self { recipient: recipients.into(), options: SealOptions::default() })
     }
 
     /// Labels the results for this instance. Without an id, only a controller that runs with
@@ -66,7 +74,7 @@ impl Sealer {
     pub fn seal(&self, secret: &str) -> Result<String, Error> {
         let stream = parse(secret)?;
         let secret = objects::secret(&only(&stream, "Secret")?).map_err(error)?;
-        let sealer = sealing::Sealer::new(self.certificate.clone(), Timestamp::now());
+        let sealer = sealing::Sealer::new(self.recipient.clone(), Timestamp::now());
         let sealed = sealer.and_then(|sealer| sealer.seal(&secret, &self.options));
         let mut writer = Writer::new(stream.format);
         writer.push(&sealed.map_err(error)?).map_err(error)?;
@@ -82,9 +90,10 @@ pub struct Unsealer {
 
 impl Unsealer {
     /// Takes one or more RSA keys as PEM, in PKCS#1 or PKCS#8. In a backup from
-    /// `tenantseal keys export`, each Secret's `tls.key` is one.
+    /// `tenantseal keys export`, each Secret's `tls.key` is one. It also takes age identities, one
+    /// a line.
     pub fn new(private_keys: &str) -> Result<Self, Error> {
-        let keys = PrivateKey::all_from_pem(private_keys.as_bytes()).map_err(error)?;
+        let keys = PrivateKey::all_in(private_keys.as_bytes()).map_err(error)?;
         if keys.is_empty() { Err(error(KeyError::NoPrivateKey)) } else { Ok(Self { keys }) }
     }
 
@@ -118,7 +127,7 @@ mod tests {
 
     fn pair() -> (Sealer, Unsealer) {
         let (key, certificate) = test_keys::pair(0);
-        let pem = String::from_utf8(key.to_pem().unwrap().to_vec()).unwrap();
+        let pem = String::from_utf8(key.to_text().unwrap().to_vec()).unwrap();
         (Sealer::new(certificate.pem()).unwrap(), Unsealer::new(&pem).unwrap())
     }
 
@@ -131,6 +140,22 @@ mod tests {
         let refusal = renamed(&sealer).unwrap_err().to_string();
         assert!(refusal.contains("sealed for dev/db, but this is dev/other"), "{refusal}");
         assert_eq!(renamed(&sealer.scope(Scope::NamespaceWide)).unwrap()["pin"].expose(), b"0123");
+    }
+
+    #[test]
+    fn each_age_recipient_opens_a_value_as_its_own_item_only() {
+        let pairs = [0, 1].map(test_keys::age_pair);
+        let recipients = format!("# prod\r\n{}\r\n\r\n{} \r\n", pairs[0].1, pairs[1].1);
+        let sealed = Sealer::for_recipients(&recipients).unwrap().seal(SECRET).unwrap();
+        for (key, _) in pairs {
+            let identity = String::from_utf8(key.to_text().unwrap().to_vec()).unwrap();
+            let unsealer = Unsealer::new(&identity).unwrap();
+            assert_eq!(unsealer.unseal(&sealed).unwrap()["pin"].expose(), b"0123");
+            let refusal = unsealer.unseal(&sealed.replacen("pin:", "pun:", 1)).unwrap_err();
+            assert!(refusal.to_string().contains("sealed as item \"pin\""), "{refusal}");
+            let refusal = Sealer::for_recipients(&identity).unwrap_err().to_string();
+            assert!(refusal.starts_with("this is a private key"), "{refusal}");
+        }
     }
 
     #[test]

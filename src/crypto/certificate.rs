@@ -60,7 +60,8 @@ impl Certificate {
         if !common_name.is_empty() {
             params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
         }
-        let signer = rcgen::KeyPair::try_from(key.to_pkcs8()?.as_ref()).map_err(|_| FAILED)?;
+        let pkcs8 = key.rsa().ok_or(FAILED)?.to_pkcs8()?;
+        let signer = rcgen::KeyPair::try_from(pkcs8.as_ref()).map_err(|_| FAILED)?;
         let signer = zeroize::Zeroizing::new(signer);
         Self::from_der(params.self_signed(&*signer).map_err(|_| FAILED)?.der())
     }

@@ -1,9 +1,11 @@
-//! A key's name: OpenSSH's SHA-256 fingerprint of its public half, as Bitnami's controller logs it.
+//! A key's name. For RSA it is OpenSSH's SHA-256 fingerprint, as Bitnami's controller logs it, and for
+//! age the SHA-256 of the recipient's text. Both look alike, so that a release which knows only RSA
+//! carries either along in its records.
 
 use std::fmt;
 use std::str::FromStr;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{PublicEncryptingKey, PublicKey};
 use data_encoding::{BASE64_NOPAD, HEXLOWER};
@@ -31,6 +33,10 @@ impl Fingerprint {
             context.update(field);
         }
         Ok(Self(super::sha256_bytes(&context.finish())))
+    }
+
+    pub(super) fn of_text(recipient: &str) -> Self {
+        Self(super::sha256_bytes(&digest(&SHA256, recipient.as_bytes())))
     }
 
     /// The form that fits in the name of a Secret's item.

@@ -1,26 +1,36 @@
 //! The envelope around one value, and the keys and certificates that it uses. No I/O.
 
+mod age_envelope;
+mod age_header;
+mod age_keys;
+#[cfg(test)]
+mod age_tests;
 mod certificate;
 mod envelope;
 mod fingerprint;
 mod foreign;
+mod kind;
 mod private_key;
 mod recipient;
 mod rsa_envelope;
+mod rsa_key;
 #[cfg(test)]
 pub mod test_keys;
 
+pub use age_keys::{AgeRecipient, AgeRecipients, IDENTITY_MARK, MAX_RECIPIENTS};
 pub use certificate::Certificate;
-pub use envelope::{Envelope, EnvelopeError, unfolded};
+pub use envelope::{Binding, Envelope, EnvelopeError, unfolded};
 pub use fingerprint::Fingerprint;
 pub use foreign::ForeignCiphertext;
-pub use private_key::{KeySize, PrivateKey};
+pub use kind::EnvelopeKind;
+pub use private_key::PrivateKey;
 pub use recipient::Recipient;
+pub use rsa_key::KeySize;
 
 /// Why one key does not open one envelope.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OpenError {
-    /// The value was sealed for another key or under another label. OAEP cannot tell which.
+    /// The value was sealed for another key or another place. With RSA, nothing tells which.
     WrongKey,
     /// Key and label are right, but the rest was changed or cut off.
     Damaged,
@@ -50,6 +60,27 @@ pub enum KeyError {
     /// The key is damaged, or of another kind or size.
     #[error("the key is not a valid RSA key of 2048 to 8192 bits")]
     Unsupported,
+    /// The identity's checksum or length is wrong.
+    #[error("the age identity is damaged or cut off")]
+    DamagedIdentity,
+    /// The recipient's checksum or length is wrong.
+    #[error("the age recipient is damaged or cut off; it is one line of 1,959 characters")]
+    DamagedRecipient,
+    /// The text has no recipient.
+    #[error("expected an age recipient, which starts with age1pq1")]
+    NoRecipient,
+    /// An age key of a kind that a quantum computer breaks, or that needs a plugin.
+    #[error("this age key is not of the post-quantum kind; make one with `age-keygen -pq`")]
+    NotHybrid,
+    /// A private key stands where a public one belongs.
+    #[error("this is a private key, not a recipient; `age-keygen -y FILE` prints its recipient")]
+    IdentityForRecipient,
+    /// There are more recipients than a value may have.
+    #[error("a value can be sealed to at most {MAX_RECIPIENTS} recipients")]
+    TooManyRecipients,
+    /// The scope and the item's name do not fit in an age header.
+    #[error("the scope is too long for an age header; shorten its list of namespaces")]
+    BindingTooLong,
     /// The text is no fingerprint.
     #[error("a fingerprint is \"SHA256:\" and 43 characters of base64")]
     BadFingerprint,

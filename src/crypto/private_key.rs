@@ -1,148 +1,90 @@
-//! An RSA private key: making, reading and writing one.
+//! A private key of either kind: making, reading and writing one.
 
 use std::fmt;
 use std::sync::Arc;
 
-use aws_lc_rs::encoding::{AsDer, Pkcs8V1Der};
-use aws_lc_rs::rsa::{
-    KeyPair, OAEP_SHA256_MGF1SHA256, OaepPrivateDecryptingKey, PrivateDecryptingKey,
-};
-use rsa::pkcs8::PrivateKeyInfoRef;
-use rsa::pkcs8::der::Decode;
 use zeroize::Zeroizing;
 
-use super::{Fingerprint, KeyError, OpenError};
-
-const PKCS1_TAG: &str = "RSA PRIVATE KEY";
-
-/// The size of a new key.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct KeySize(aws_lc_rs::rsa::KeySize);
-
-impl KeySize {
-    /// The quickest to make, for tests.
-    #[cfg(any(test, fuzzing))]
-    pub const SMALLEST: Self = Self(aws_lc_rs::rsa::KeySize::Rsa2048);
-}
-
-impl Default for KeySize {
-    fn default() -> Self {
-        Self(aws_lc_rs::rsa::KeySize::Rsa4096)
-    }
-}
-
-impl std::str::FromStr for KeySize {
-    type Err = &'static str;
-
-    fn from_str(bits: &str) -> Result<Self, Self::Err> {
-        use aws_lc_rs::rsa::KeySize::{Rsa2048, Rsa3072, Rsa4096, Rsa8192};
-        match bits {
-            "2048" => Ok(Self(Rsa2048)),
-            "3072" => Ok(Self(Rsa3072)),
-            "4096" => Ok(Self(Rsa4096)),
-            "8192" => Ok(Self(Rsa8192)),
-            _ => Err("use 2048, 3072, 4096 or 8192"),
-        }
-    }
-}
+use super::age_keys::AgeIdentity;
+use super::rsa_key::RsaKey;
+use super::{AgeRecipient, EnvelopeKind, Fingerprint, KeyError, KeySize};
 
 /// A key that opens sealed values. It is cheap to clone, wiped when dropped and never printed.
 #[derive(Clone)]
-pub struct PrivateKey(Arc<Inner>);
+pub struct PrivateKey(Inner);
 
-struct Inner {
-    key: PrivateDecryptingKey,
-    fingerprint: Fingerprint,
+#[derive(Clone)]
+enum Inner {
+    Rsa(Arc<RsaKey>),
+    Age(Arc<AgeIdentity>),
 }
 
 impl PrivateKey {
     /// Takes up to seconds of CPU.
     pub(crate) fn generate(size: KeySize) -> Result<Self, KeyError> {
-        Self::new(
-            PrivateDecryptingKey::generate(size.0).map_err(|_| KeyError::Library("make a key"))?,
-        )
+        Ok(Self(Inner::Rsa(RsaKey::generate(size)?.into())))
     }
 
-    /// Reads the first PKCS#1 or PKCS#8 key in PEM text.
-    pub fn from_pem(text: &[u8]) -> Result<Self, KeyError> {
-        Self::all_from_pem(text)?.into_iter().next().ok_or(KeyError::NoPrivateKey)
+    pub(crate) fn generate_age() -> Self {
+        Self(Inner::Age(AgeIdentity::generate().into()))
     }
 
-    /// Reads every key in PEM text, and passes over other blocks.
-    pub(crate) fn all_from_pem(text: &[u8]) -> Result<Vec<Self>, KeyError> {
-        Self::each_from_pem(text)?.into_iter().collect()
+    /// Reads the first key in the text.
+    pub fn from_text(text: &[u8]) -> Result<Self, KeyError> {
+        Self::all_in(text)?.into_iter().next().ok_or(KeyError::NoPrivateKey)
     }
 
-    /// As [`Self::all_from_pem`], but a key that cannot be used does not spoil the others.
-    pub(crate) fn each_from_pem(text: &[u8]) -> Result<Vec<Result<Self, KeyError>>, KeyError> {
-        Ok(super::pem_blocks(text)?.into_iter().filter_map(Self::from_block).collect())
+    /// Reads every RSA key in PEM and every age identity, and passes over the rest.
+    pub(crate) fn all_in(text: &[u8]) -> Result<Vec<Self>, KeyError> {
+        Self::each_in(text)?.into_iter().collect()
     }
 
-    fn from_block(block: pem::Pem) -> Option<Result<Self, KeyError>> {
-        let tag = block.tag().to_owned();
-        if tag == "ENCRYPTED PRIVATE KEY" || block.headers().get("DEK-Info").is_some() {
-            return Some(Err(KeyError::Passphrase));
+    /// As [`Self::all_in`], but a key that cannot be used does not spoil the others.
+    pub(crate) fn each_in(text: &[u8]) -> Result<Vec<Result<Self, KeyError>>, KeyError> {
+        let rsa = RsaKey::each_in(text)?.into_iter().map(|key| Ok(Self(Inner::Rsa(key?.into()))));
+        let age = AgeIdentity::each_in(text).map(|key| Ok(Self(Inner::Age(key?.into()))));
+        Ok(rsa.chain(age).collect())
+    }
+
+    pub(crate) fn kind(&self) -> EnvelopeKind {
+        match self.0 {
+            Inner::Rsa(_) => EnvelopeKind::Rsa,
+            Inner::Age(_) => EnvelopeKind::Age,
         }
-        let der = Zeroizing::new(block.into_contents());
-        match tag.as_str() {
-            PKCS1_TAG => Some(Self::from_pkcs1(&der)),
-            "PRIVATE KEY" => Some(Self::from_pkcs8(&der)),
-            "EC PRIVATE KEY" | "OPENSSH PRIVATE KEY" => Some(Err(KeyError::Unsupported)),
-            _ => None,
-        }
-    }
-
-    fn from_pkcs1(der: &[u8]) -> Result<Self, KeyError> {
-        let pair = KeyPair::from_der(der).map_err(|_| KeyError::Unsupported)?;
-        Self::from_pkcs8(pair.as_der().map_err(|_| KeyError::Unsupported)?.as_ref())
-    }
-
-    fn from_pkcs8(der: &[u8]) -> Result<Self, KeyError> {
-        Self::new(PrivateDecryptingKey::from_pkcs8(der).map_err(|_| KeyError::Unsupported)?)
-    }
-
-    fn new(key: PrivateDecryptingKey) -> Result<Self, KeyError> {
-        let fingerprint = Fingerprint::of(&key.public_key())?;
-        Ok(Self(Arc::new(Inner { key, fingerprint })))
     }
 
     pub(crate) fn fingerprint(&self) -> Fingerprint {
-        self.0.fingerprint
+        match &self.0 {
+            Inner::Rsa(key) => key.fingerprint,
+            Inner::Age(identity) => identity.recipient.fingerprint(),
+        }
     }
 
-    /// PKCS#1, as Bitnami's controller writes it.
-    pub(crate) fn to_pem(&self) -> Result<Zeroizing<Vec<u8>>, KeyError> {
-        let pkcs8 = self.to_pkcs8()?;
-        let info =
-            PrivateKeyInfoRef::from_der(pkcs8.as_ref()).map_err(|_| KeyError::Unsupported)?;
-        let block = pem::Pem::new(PKCS1_TAG, info.private_key.as_bytes());
-        let text = Zeroizing::new(pem::encode_config(&block, super::PEM_STYLE).into_bytes());
-        drop(Zeroizing::new(block.into_contents()));
-        Ok(text)
+    /// The public half of an age key.
+    pub(crate) fn age_recipient(&self) -> Option<&AgeRecipient> {
+        self.age().map(|identity| &identity.recipient)
     }
 
-    pub(super) fn to_pkcs8(&self) -> Result<Pkcs8V1Der<'static>, KeyError> {
-        self.0.key.as_der().map_err(|_| KeyError::Library("write a key"))
+    /// PKCS#1 in PEM as Bitnami's controller writes it, or the line that `age -i` reads.
+    pub(crate) fn to_text(&self) -> Result<Zeroizing<Vec<u8>>, KeyError> {
+        match &self.0 {
+            Inner::Rsa(key) => key.to_pem(),
+            Inner::Age(identity) => Ok(identity.to_line()),
+        }
     }
 
-    pub(super) fn modulus_bytes(&self) -> usize {
-        self.0.key.key_size_bytes()
+    pub(super) fn rsa(&self) -> Option<&RsaKey> {
+        match &self.0 {
+            Inner::Rsa(key) => Some(key),
+            Inner::Age(_) => None,
+        }
     }
 
-    /// One private-key operation.
-    pub(super) fn unwrap_key(
-        &self,
-        wrapped: &[u8],
-        label: &str,
-    ) -> Result<Zeroizing<Vec<u8>>, OpenError> {
-        let oaep = OaepPrivateDecryptingKey::new(self.0.key.clone())
-            .map_err(|_| OpenError::Unavailable)?;
-        let mut buffer = Zeroizing::new(vec![0; self.modulus_bytes()]);
-        let label = Some(label.as_bytes());
-        let unwrapped = oaep.decrypt(&OAEP_SHA256_MGF1SHA256, wrapped, &mut buffer, label);
-        let length = unwrapped.map_err(|_| OpenError::WrongKey)?.len();
-        buffer.truncate(length);
-        Ok(buffer)
+    pub(super) fn age(&self) -> Option<&AgeIdentity> {
+        match &self.0 {
+            Inner::Rsa(_) => None,
+            Inner::Age(identity) => Some(identity),
+        }
     }
 }
 
@@ -160,14 +102,19 @@ impl fmt::Debug for PrivateKey {
 
 #[cfg(test)]
 mod tests {
-    use super::super::test_keys::pair;
+    use super::super::test_keys::{age_pair, pair};
     use super::*;
 
     #[test]
     fn a_file_that_is_cut_off_in_its_last_key_is_an_error() {
-        let text =
-            [pair(0).0.to_pem().unwrap().to_vec(), pair(1).0.to_pem().unwrap().to_vec()].concat();
-        assert_eq!(PrivateKey::all_from_pem(&text), Ok(vec![pair(0).0, pair(1).0]));
-        assert_eq!(PrivateKey::all_from_pem(&text[..text.len() - 99]), Err(KeyError::DamagedPem));
+        for (last, error) in
+            [(pair(1).0, KeyError::DamagedPem), (age_pair(0).0, KeyError::DamagedIdentity)]
+        {
+            let keys = vec![pair(0).0, last];
+            let text: Vec<_> =
+                keys.iter().flat_map(|key| key.to_text().unwrap().to_vec()).collect();
+            assert_eq!(PrivateKey::all_in(&text), Ok(keys));
+            assert_eq!(PrivateKey::all_in(&text[..text.len() - 40]), Err(error));
+        }
     }
 }

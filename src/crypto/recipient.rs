@@ -2,18 +2,28 @@
 
 use jiff::Timestamp;
 
-use super::{Certificate, Fingerprint};
+use super::{AgeRecipient, AgeRecipients, Certificate, EnvelopeKind, Fingerprint};
 
-/// The public half of a key, in whichever form its envelope takes it.
+/// The public keys that one envelope is made for, in the form that it takes them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Recipient {
     Certificate(Certificate),
+    Age(AgeRecipients),
 }
 
 impl Recipient {
-    pub fn fingerprint(&self) -> Fingerprint {
+    pub fn kind(&self) -> EnvelopeKind {
         match self {
-            Self::Certificate(certificate) => certificate.fingerprint(),
+            Self::Certificate(_) => EnvelopeKind::Rsa,
+            Self::Age(_) => EnvelopeKind::Age,
+        }
+    }
+
+    /// In their own order, so that two lists of the same keys are equal.
+    pub fn fingerprints(&self) -> Vec<Fingerprint> {
+        match self {
+            Self::Certificate(certificate) => vec![certificate.fingerprint()],
+            Self::Age(recipients) => recipients.iter().map(AgeRecipient::fingerprint).collect(),
         }
     }
 
@@ -21,6 +31,15 @@ impl Recipient {
     pub fn expires_at(&self) -> Option<Timestamp> {
         match self {
             Self::Certificate(certificate) => Some(certificate.not_after()),
+            Self::Age(_) => None,
+        }
+    }
+
+    /// As a file holds it: PEM, or one age recipient a line.
+    pub fn to_text(&self) -> String {
+        match self {
+            Self::Certificate(certificate) => certificate.pem().to_owned(),
+            Self::Age(recipients) => recipients.iter().map(|one| format!("{one}\n")).collect(),
         }
     }
 }
@@ -28,5 +47,17 @@ impl Recipient {
 impl From<Certificate> for Recipient {
     fn from(certificate: Certificate) -> Self {
         Self::Certificate(certificate)
+    }
+}
+
+impl From<AgeRecipients> for Recipient {
+    fn from(recipients: AgeRecipients) -> Self {
+        Self::Age(recipients)
+    }
+}
+
+impl From<AgeRecipient> for Recipient {
+    fn from(recipient: AgeRecipient) -> Self {
+        Self::Age(recipient.into())
     }
 }

@@ -34,11 +34,12 @@ impl RsaEnvelope {
     }
 
     pub fn fits(&self, key: &PrivateKey) -> bool {
-        self.wrapped_key.len() == key.modulus_bytes()
+        key.rsa().is_some_and(|key| self.wrapped_key.len() == key.modulus_bytes())
     }
 
     pub fn open(&self, key: &PrivateKey, label: &str) -> Result<Zeroizing<Vec<u8>>, OpenError> {
-        let session_key = key.unwrap_key(&self.wrapped_key, label)?;
+        let session_key =
+            key.rsa().ok_or(OpenError::WrongKey)?.unwrap_key(&self.wrapped_key, label)?;
         let cipher = Aes256Gcm::new_from_slice(&session_key).map_err(|_| OpenError::Damaged)?;
         let value = cipher.decrypt(&Nonce::default(), self.payload.as_slice());
         value.map(Zeroizing::new).map_err(|_| OpenError::Damaged)
@@ -79,7 +80,7 @@ mod tests {
     fn a_second_implementation_reads_our_key_file_and_opens_our_envelope() {
         let (key, certificate) = pair(0);
         let envelope = RsaEnvelope::seal(&certificate, "red/db", b"value").unwrap();
-        let pem = key.to_pem().unwrap();
+        let pem = key.to_text().unwrap();
         let theirs = rsa::PrivateKey::from_pkcs1_pem(str::from_utf8(&pem).unwrap()).unwrap();
         let padding = rsa::Oaep::<rsa::sha2::Sha256>::new_with_label(*b"red/db");
         let session_key = theirs.decrypt(padding, &envelope.wrapped_key).unwrap();

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Certificate, KeySize, PrivateKey};
+use super::{AgeRecipient, Certificate, KeySize, PrivateKey};
 
 /// One of eight pairs, valid for a year from now.
 pub fn pair(index: usize) -> (PrivateKey, Certificate) {
@@ -17,4 +17,11 @@ pub fn pair(index: usize) -> (PrivateKey, Certificate) {
         (key, certificate)
     };
     PAIRS[index].get_or_init(make).clone()
+}
+
+/// One of twelve age keys.
+pub fn age_pair(index: usize) -> (PrivateKey, AgeRecipient) {
+    static KEYS: [OnceLock<PrivateKey>; 12] = [const { OnceLock::new() }; 12];
+    let key = KEYS[index].get_or_init(PrivateKey::generate_age);
+    (key.clone(), key.age_recipient().unwrap().clone())
 }

@@ -12,7 +12,7 @@ use crate::api::{
     ControllerId, KeyringAccess, KeyringRef, Namespace, NamespaceList, ObjectName, ScopeKind,
     StringMap,
 };
-use crate::crypto::KeySize;
+use crate::crypto::{EnvelopeKind, KeySize};
 use crate::duration;
 use crate::keyring::KeyOrder;
 
@@ -83,6 +83,15 @@ pub struct Flags {
     /// The keyring Secret; instances that name the same one share keys [default: tenantseal-keyring-ID]
     #[arg(long, value_name = "[NAMESPACE/]NAME", help_heading = "Keys")]
     pub keyring: Option<KeyringRef>,
+    /// The envelopes to open, and to keep keys for; values in any other are refused
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        default_value = "rsa",
+        help_heading = "Keys"
+    )]
+    pub envelopes: Vec<EnvelopeKind>,
     /// A reader never creates, renews or imports
     #[arg(long, value_name = "ACCESS", default_value = "manage", help_heading = "Keys")]
     pub keyring_access: KeyringAccess,

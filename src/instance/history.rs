@@ -6,13 +6,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::published::KeyRecord;
 use crate::api::Namespace;
-use crate::crypto::Fingerprint;
-use crate::keyring::{Key, Keyring};
+use crate::crypto::{EnvelopeKind, Fingerprint};
+use crate::keyring::{Key, KeyState, Keyring};
 
 /// Limits on the keys that only namespaces other than home vouch for, so that forged records
-/// cannot grow ours past the size of a ConfigMap. A keyring holds about 300 keys at most.
+/// cannot grow ours past the size of a ConfigMap. A keyring holds about 300 RSA keys at most.
 const MAX_FROM_ONE_NAMESPACE: usize = 512;
 const MAX_FROM_ALL_NAMESPACES: usize = 2048;
 
@@ -79,31 +81,52 @@ impl KeyHistory {
         only(&self.retired, |key| keyring.get(key).is_some())
     }
 
-    /// No older key stands in for a lost one: it may have been replaced because it leaked.
+    /// No older key stands in for a lost one: it may have been replaced because it leaked. A
+    /// fingerprint does not tell a key's kind, so any loss counts against both kinds.
     pub fn may_offer(&self, key: Fingerprint, stored: &Keyring) -> bool {
         stored.get(&key).is_some()
             && !self.retired.contains_key(&key)
             && (!self.replaced.contains(&key) || self.lost(stored).is_empty())
     }
 
-    /// Whether a new key must come with the retirement of `doomed`: that one seals, or is lost and
-    /// all that keeps a replaced key from sealing again.
-    pub fn needs_successor(&self, doomed: Fingerprint, stored: &Keyring) -> bool {
-        stored.sealing_key().map(Key::fingerprint).is_some_and(|sealing| {
-            sealing == doomed || (self.replaced.contains(&sealing) && !stored.accounts_for(&doomed))
-        })
+    /// The kinds of which a new key must come with the retirement of `doomed`: that one seals, or is
+    /// lost and all that keeps a replaced key from sealing again. The last key of a kind that is not
+    /// `kept` needs none, which is how a keyring gets rid of that kind.
+    pub fn successors(
+        &self,
+        doomed: Fingerprint,
+        stored: &Keyring,
+        kept: &[EnvelopeKind],
+    ) -> Vec<EnvelopeKind> {
+        let needs_one = |sealing: &&Key| {
+            if sealing.fingerprint() != doomed {
+                return self.replaced.contains(&sealing.fingerprint())
+                    && !stored.accounts_for(&doomed);
+            }
+            let of_its_kind =
+                stored.keys().iter().filter(|key| key.kind() == sealing.kind()).count();
+            kept.contains(&sealing.kind()) || of_its_kind > 1 || stored.sealing_keys().count() == 1
+        };
+        stored.sealing_keys().filter(needs_one).map(Key::kind).collect()
     }
 
     /// Home's record for a controller that has the keys of `known`, while a restart would find
-    /// those of `stored`.
-    pub fn record(&self, known: &Keyring, stored: &Keyring) -> KeyRecord {
-        let offered = known.sealing_key().filter(|key| self.may_offer(key.fingerprint(), stored));
+    /// those of `stored`. It lists keys of every kind, and offers only those that are `kept`.
+    pub fn record(&self, known: &Keyring, stored: &Keyring, kept: &[EnvelopeKind]) -> KeyRecord {
+        let offered = |kind| {
+            let sealing = known.sealing_key(kind).filter(|_| kept.contains(&kind));
+            sealing.filter(|key| self.may_offer(key.fingerprint(), stored))
+        };
         let lost = self.lost(stored);
         // These too, or a restart would take a forger's entries for home's, and make room for more.
         let unconfirmed = only(&self.retired, |key| !stored.retired().contains_key(key));
         let enabled = known.keys().into_iter().filter(|key| key.is_enabled());
+        let enabled = enabled.sorted_by_key(|key| key.kind() != EnvelopeKind::Age);
+        let recipient =
+            offered(EnvelopeKind::Age).and_then(|key| key.private_key().age_recipient());
         let mut record = KeyRecord {
-            certificate: offered.map(|key| key.certificate().clone()),
+            certificate: offered(EnvelopeKind::Rsa).and_then(Key::certificate).cloned(),
+            recipient: recipient.cloned(),
             opening: enabled.map(Key::fingerprint).collect(),
             lost: lost.keys().copied().collect(),
             retired: self.retired.keys().copied().collect(),
@@ -114,10 +137,16 @@ impl KeyHistory {
                 .filter(|(_, by)| *by != self.home)
                 .collect(),
         };
-        if record.certificate.is_none() || !record.lost.is_empty() {
-            let listed = record.listed_keys().filter(|key| self.replaced.contains(key));
+        let has_age = known.has_kind(EnvelopeKind::Age);
+        if record.certificate.is_none() || !record.lost.is_empty() || has_age {
+            let is_older_age_key = |key: &Key| {
+                key.kind() == EnvelopeKind::Age && known.state(key) == KeyState::Opening
+            };
+            let listed = record.listed_keys().filter(|key| {
+                self.replaced.contains(key) || known.get(key).is_some_and(is_older_age_key)
+            });
             record.replaced = Some(listed.copied().collect());
-            // With what the certificate implies, so that reading it back tells nothing new.
+            // With what the offers imply, so that reading it back tells nothing new.
             record.replaced = Some(record.replaced_keys());
         }
         record
@@ -140,8 +169,9 @@ fn only(keys: &KeyOrigins, is_wanted: impl Fn(&Fingerprint) -> bool) -> KeyOrigi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::crypto::EnvelopeKind::{Age, Rsa};
     use crate::instance::Published;
-    use crate::keyring::examples::{id, key, keyring};
+    use crate::keyring::examples::{AGE, id, key, keyring};
 
     fn namespace(name: &str) -> Namespace {
         name.parse().unwrap()
@@ -151,7 +181,7 @@ mod tests {
     fn record_of(keyring: &Keyring) -> KeyRecord {
         let mut history = KeyHistory::new(&namespace("home"));
         history.absorb_keyring(keyring);
-        history.record(keyring, keyring)
+        history.record(keyring, keyring, &EnvelopeKind::ALL)
     }
 
     fn verdict(home: &KeyRecord, dev: &KeyRecord, stored: &Keyring) -> KeyRecord {
@@ -159,7 +189,7 @@ mod tests {
         history.absorb(&namespace("home"), home);
         history.absorb_keyring(stored);
         history.absorb(&namespace("dev"), dev);
-        history.record(stored, stored)
+        history.record(stored, stored, &EnvelopeKind::ALL)
     }
 
     #[test]
@@ -175,7 +205,7 @@ mod tests {
             ("a renewal is undone", &renewed, keyring(&[0], &[]), None, vec![1]),
             (
                 "and no certificate tells",
-                &renewed.without_certificate(),
+                &renewed.without_offers(),
                 keyring(&[0], &[]),
                 None,
                 vec![1],
@@ -205,8 +235,48 @@ mod tests {
             assert_eq!(restarted, by_dev, "{story}");
             assert!(by_dev.lost.iter().all(|key| by_dev.reported_in[key] == namespace("dev")));
             for found in [by_home, by_dev] {
-                assert_eq!((found.offered(), found.lost), expected, "{story}");
+                assert_eq!((found.offered(Rsa), found.lost), expected, "{story}");
             }
+        }
+    }
+
+    #[test]
+    fn each_kind_of_key_is_withheld_for_its_own_loss() {
+        const A0: usize = AGE;
+        const A1: usize = AGE + 1;
+        let renewed = record_of(&keyring(&[0, 1, A0, A1], &[]));
+        // What the first release leaves of a record while it cannot read the keyring.
+        let rolled_back =
+            KeyRecord { lost: renewed.opening.iter().copied().collect(), ..KeyRecord::default() };
+        for (record, present, offered, lost) in [
+            (&renewed, &[0, 1, A0, A1][..], &[1, A1][..], &[][..]),
+            (&renewed, &[0, 1, A0], &[1], &[A1]),
+            (&renewed, &[0, A0, A1], &[A1], &[1]),
+            (&renewed, &[0, A0], &[], &[1, A1]),
+            (&renewed, &[1, A1], &[1, A1], &[0, A0]),
+            (&renewed, &[0, 1], &[1], &[A0, A1]),
+            (&rolled_back, &[0, 1, A0, A1], &[1, A1], &[]),
+            (&rolled_back, &[0, 1], &[1], &[A0, A1]),
+        ] {
+            let (stored, none) = (keyring(present, &[]), KeyRecord::default());
+            let found = verdict(&none, record, &stored);
+            assert_eq!(found.offers(), offered.iter().map(|n| id(*n)).collect_vec(), "{present:?}");
+            assert_eq!(found.lost, lost.iter().map(|n| id(*n)).collect(), "{present:?}");
+            assert_eq!(verdict(&found, &none, &stored).offers(), found.offers(), "{present:?}");
+        }
+    }
+
+    #[test]
+    fn only_the_last_key_of_a_kind_that_is_turned_off_goes_without_a_successor() {
+        let history = KeyHistory::new(&namespace("home"));
+        for (doomed, present, kept, successors) in [
+            (AGE, &[0, AGE][..], &[Rsa, Age][..], &[Age][..]),
+            (AGE, &[0, AGE], &[Rsa], &[]),
+            (AGE + 1, &[0, AGE, AGE + 1], &[Rsa], &[Age]),
+            (AGE, &[AGE], &[Rsa], &[Age]),
+            (0, &[0, AGE], &[Age], &[]),
+        ] {
+            assert_eq!(history.successors(id(doomed), &keyring(present, &[]), kept), successors);
         }
     }
 
@@ -214,7 +284,7 @@ mod tests {
     fn a_forged_retirement_silences_no_alarm() {
         let forged = KeyRecord { retired: [id(1)].into(), ..KeyRecord::default() };
         let found = verdict(&record_of(&keyring(&[0, 1], &[])), &forged, &keyring(&[0], &[]));
-        assert_eq!((found.offered(), found.lost), (None, [id(1)].into()));
+        assert_eq!((found.offered(Rsa), found.lost), (None, [id(1)].into()));
     }
 
     #[test]
@@ -224,7 +294,8 @@ mod tests {
         for (doomed, present, is_needed) in
             [(1, &[0][..], true), (0, &[1], false), (0, &[0, 1], false), (1, &[0, 1], true)]
         {
-            assert_eq!(history.needs_successor(id(doomed), &keyring(present, &[])), is_needed);
+            let kinds = history.successors(id(doomed), &keyring(present, &[]), &[Rsa]);
+            assert_eq!(kinds == [Rsa], is_needed);
         }
     }
 
@@ -253,7 +324,7 @@ mod tests {
             history.absorb(&there, &forged);
             assert!(history.covers(&there, &forged));
         }
-        let keys = history.record(&Keyring::default(), &Keyring::default());
+        let keys = history.record(&Keyring::default(), &Keyring::default(), &[]);
         let entries = Published { keys, ..Published::default() }.entries();
         assert!(entries.values().map(String::len).sum::<usize>() < 1 << 19);
     }

@@ -28,7 +28,7 @@ pub use joining::{Admission, Answer, Answers, JoinRequest, JoinRules, Reply};
 pub use membership::{ListProblem, Membership, Terms, listed_namespaces};
 pub use parser::{each_flag, flag_name};
 pub use permissions::{Place, Right};
-pub use published::{CERTIFICATE_ENTRY, KeyRecord, Published};
+pub use published::{KeyRecord, OFFER_ENTRIES, Published};
 pub use reading::{Reading, controller_container};
 pub use settings::{Coverage, KeyringAddress, Settings};
 pub use workload::Workload;

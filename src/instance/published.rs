@@ -10,12 +10,15 @@ use super::flag_values::parse_namespace_list;
 use super::joining::Answers;
 use super::settings::Coverage;
 use crate::api::{KeyringRef, Namespace, NamespaceList, ObjectName, StringMap, split_list};
-use crate::crypto::{Certificate, Fingerprint};
+use crate::crypto::{AgeRecipient, Certificate, EnvelopeKind, Fingerprint, Recipient};
 
 /// The entry that lists namespaces, in home's record and in the ConfigMap that
 /// `--watch-namespaces-from` names.
 pub const NAMESPACES_ENTRY: &str = "namespaces";
-pub const CERTIFICATE_ENTRY: &str = "cert.pem";
+const CERTIFICATE_ENTRY: &str = "cert.pem";
+const RECIPIENT_ENTRY: &str = "recipient";
+/// The entries that people seal with.
+pub const OFFER_ENTRIES: [&str; 2] = [CERTIFICATE_ENTRY, RECIPIENT_ENTRY];
 const FINGERPRINTS: &str = "fingerprints";
 const LOST: &str = "lost";
 const RETIRED: &str = "retired";
@@ -58,7 +61,9 @@ pub struct Published {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeyRecord {
     pub certificate: Option<Certificate>,
-    /// The keys that the instance opens with, newest first.
+    pub recipient: Option<AgeRecipient>,
+    /// The keys that the instance has, newest first. The age keys come before all others, because
+    /// what follows the certificate's key counts as replaced by it.
     pub opening: Vec<Fingerprint>,
     /// Keys that it once published, and that are now neither in the keyring nor retired.
     pub lost: BTreeSet<Fingerprint>,
@@ -88,6 +93,7 @@ impl Published {
         let keys = KeyRecord {
             certificate: text(CERTIFICATE_ENTRY)
                 .and_then(|pem| Certificate::from_pem(pem.as_bytes()).ok()),
+            recipient: parsed(text(RECIPIENT_ENTRY)),
             opening: fingerprints(text(FINGERPRINTS)),
             lost: fingerprints(text(LOST)),
             retired: fingerprints(text(RETIRED)),
@@ -121,6 +127,7 @@ impl Published {
         };
         [
             (CERTIFICATE_ENTRY, keys.certificate.as_ref().map(|it| it.pem().to_owned())),
+            (RECIPIENT_ENTRY, keys.recipient.as_ref().map(|it| format!("{it}\n"))),
             (FINGERPRINTS, if_any(lines(&keys.opening))),
             (LOST, if_any(lines(&keys.lost))),
             (RETIRED, if_any(lines(&keys.retired))),
@@ -150,15 +157,30 @@ impl KeyRecord {
         self.opening.iter().chain(&self.lost)
     }
 
-    pub fn offered(&self) -> Option<Fingerprint> {
-        self.certificate.as_ref().map(Certificate::fingerprint)
+    pub fn offer(&self, kind: EnvelopeKind) -> Option<Recipient> {
+        match kind {
+            EnvelopeKind::Rsa => self.certificate.clone().map(Into::into),
+            EnvelopeKind::Age => self.recipient.clone().map(Into::into),
+        }
+    }
+
+    pub fn offered(&self, kind: EnvelopeKind) -> Option<Fingerprint> {
+        match kind {
+            EnvelopeKind::Rsa => self.certificate.as_ref().map(Certificate::fingerprint),
+            EnvelopeKind::Age => self.recipient.as_ref().map(AgeRecipient::fingerprint),
+        }
+    }
+
+    /// The keys that are on offer, of any kind.
+    pub fn offers(&self) -> Vec<Fingerprint> {
+        EnvelopeKind::ALL.into_iter().filter_map(|kind| self.offered(kind)).collect()
     }
 
     /// The keys that a newer one has taken over from, as the record says or implies.
     pub fn replaced_keys(&self) -> BTreeSet<Fingerprint> {
         let mut replaced = self.replaced.clone().unwrap_or_default();
         let position = |offered| self.opening.iter().position(|key| *key == offered);
-        match self.offered().and_then(position) {
+        match self.offered(EnvelopeKind::Rsa).and_then(position) {
             Some(index) => replaced.extend(self.listed_keys().skip(index + 1)),
             // The first release withheld its certificate, and did not say for which key.
             None if self.replaced.is_none() => {
@@ -166,18 +188,26 @@ impl KeyRecord {
             }
             None => {}
         }
+        if self.recipient.is_some() {
+            replaced.extend(&self.lost);
+        }
         replaced
     }
 
     /// The same knowledge, with nothing on offer.
-    pub fn without_certificate(&self) -> Self {
-        Self { certificate: None, replaced: Some(self.replaced_keys()), ..self.clone() }
+    pub fn without_offers(&self) -> Self {
+        let replaced = Some(self.replaced_keys());
+        Self { certificate: None, recipient: None, replaced, ..self.clone() }
     }
 
     /// The record after `key` was retired with no controller there to say so.
     pub fn with_retired(&self, key: Fingerprint) -> Self {
-        let is_offered = self.offered() == Some(key);
-        let mut record = if is_offered { self.without_certificate() } else { self.clone() };
+        let mut record = self.clone();
+        if self.offers().contains(&key) {
+            record.replaced = Some(self.replaced_keys());
+            record.certificate.take_if(|certificate| certificate.fingerprint() == key);
+            record.recipient.take_if(|recipient| recipient.fingerprint() == key);
+        }
         record.retired.insert(key);
         record
     }
@@ -198,7 +228,7 @@ fn lines(items: impl IntoIterator<Item: std::fmt::Display>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::crypto::test_keys::pair;
+    use crate::crypto::test_keys::{age_pair, pair};
 
     #[test]
     fn every_entry_reads_back() {
@@ -208,6 +238,7 @@ mod tests {
             holder: Holder::new(&"red".parse().unwrap(), &"home".parse().unwrap()),
             keys: KeyRecord {
                 certificate: Some(pair(0).1),
+                recipient: Some(age_pair(0).1),
                 opening: vec![a],
                 lost: [b].into(),
                 retired: [c].into(),

@@ -6,6 +6,7 @@ use std::fmt;
 use super::flags::Flags;
 use super::joining::JoinRules;
 use crate::api::{ControllerId, KeyringRef, Namespace, ObjectName};
+use crate::crypto::EnvelopeKind;
 use crate::keyring::{KeySettings, RenewalPolicy};
 
 #[derive(Clone)]
@@ -66,6 +67,11 @@ impl Settings {
     /// The namespaces whose SealedSecrets may be copied into others.
     pub fn copy_from(&self) -> BTreeSet<Namespace> {
         self.flags.copy_from.clone().unwrap_or_default()
+    }
+
+    /// Each once, and RSA first.
+    pub fn envelopes(&self) -> Vec<EnvelopeKind> {
+        EnvelopeKind::ALL.into_iter().filter(|kind| self.flags.envelopes.contains(kind)).collect()
     }
 
     pub fn key_settings(&self) -> KeySettings {

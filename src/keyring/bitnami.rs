@@ -29,7 +29,9 @@ impl Key {
     }
 
     /// A Secret that Bitnami's controller and kubeseal read. A disabled key stays disabled there.
+    /// An age key has no such form.
     pub fn to_bitnami_secret(&self, namespace: Option<&str>) -> Result<Secret, KeyError> {
+        let certificate = self.certificate().ok_or(KeyError::NoCertificate)?;
         let state = if self.is_enabled() { label::KEY_ACTIVE } else { "disabled" };
         Ok(Secret {
             metadata: ObjectMeta {
@@ -41,8 +43,8 @@ impl Key {
             type_: Some(TLS_TYPE.to_owned()),
             immutable: None,
             data: [
-                (TLS_CERTIFICATE.to_owned(), self.certificate.pem().into()),
-                (TLS_KEY.to_owned(), self.private_key.to_pem()?.into()),
+                (TLS_CERTIFICATE.to_owned(), certificate.pem().into()),
+                (TLS_KEY.to_owned(), self.private_key.to_text()?.into()),
             ]
             .into(),
         })

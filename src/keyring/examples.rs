@@ -1,13 +1,19 @@
-//! Keyrings for other modules' tests. A key with a higher number is newer.
+//! Keyrings for other modules' tests. A key with a higher number is newer, and from [`AGE`] on
+//! they are age keys.
 
 use jiff::Timestamp;
 
 use super::{Key, Keyring};
 use crate::crypto::Fingerprint;
-use crate::crypto::test_keys::pair;
+use crate::crypto::test_keys::{age_pair, pair};
+
+pub const AGE: usize = 100;
 
 pub fn key(number: usize) -> Key {
-    let (private_key, certificate) = pair(number);
+    let (private_key, certificate) = match number.checked_sub(AGE) {
+        Some(index) => (age_pair(index).0, None),
+        None => (pair(number).0, Some(pair(number).1)),
+    };
     Key::dated(private_key, certificate, Timestamp::from_second(number as i64).unwrap())
 }
 

@@ -1,11 +1,13 @@
-//! The keyring Secret, format 1. `<id>` is a fingerprint in hex.
+//! The keyring Secret. It is in format 2 while it holds an age key, and else in format 1. `<id>` is a fingerprint in hex.
 //!
 //! | Item | Holds |
 //! |---|---|
-//! | `tenantseal-keyring-format` | `1` |
-//! | `tls.crt`, `tls.key` | the sealing pair |
+//! | `tenantseal-keyring-format` | `1` or `2` |
+//! | `tls.crt`, `tls.key` | the sealing RSA pair; in format 2, empty if there is none |
 //! | `key-<id>.crt`, `key-<id>.key` | one pair, as PEM |
 //! | `key-<id>.json` | its `activatesAt`; `rankedAt` if that differs; `switch` if it was ever disabled |
+//! | `age-<id>.key`, `age-<id>.json` | format 2: one age identity, and the same record |
+//! | `age-sealing` | format 2: the `<id>` of the age key that seals |
 //! | `retired-<id>` | a tombstone: the time of retirement |
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,14 +19,16 @@ use serde::{Deserialize, Serialize};
 use super::key::Switch;
 use super::{Key, Keyring};
 use crate::api::{Plaintext, Secret, label};
-use crate::crypto::{Certificate, Fingerprint, KeyError, PrivateKey};
+use crate::crypto::{Certificate, EnvelopeKind, Fingerprint, KeyError, PrivateKey};
 
 const FORMAT_ITEM: &str = "tenantseal-keyring-format";
-const FORMAT: &str = "1";
+const RSA_FORMAT: &str = "1";
+/// A release that knows only RSA must not write to it, nor make a backup that lacks its age keys.
+const AGE_FORMAT: &str = "2";
 pub(super) const TLS_TYPE: &str = "kubernetes.io/tls";
 pub(super) const TLS_CERTIFICATE: &str = "tls.crt";
 pub(super) const TLS_KEY: &str = "tls.key";
-const KEY_PREFIX: &str = "key-";
+const AGE_SEALING: &str = "age-sealing";
 const TOMBSTONE_PREFIX: &str = "retired-";
 /// A damaged item moves here when a good copy takes its place.
 const DAMAGED_PREFIX: &str = "damaged-";
@@ -33,7 +37,9 @@ const DAMAGED_PREFIX: &str = "damaged-";
 pub enum FormatError {
     #[error("it is not a tenantseal keyring: it has no item {FORMAT_ITEM}")]
     NotAKeyring,
-    #[error("its format is not {FORMAT}, the only one that this release knows; upgrade tenantseal")]
+    #[error(
+        "its format is not {RSA_FORMAT} or {AGE_FORMAT}, which this release knows; upgrade tenantseal"
+    )]
     UnknownVersion,
     #[error("item {0} is missing")]
     MissingItem(String),
@@ -91,7 +97,8 @@ impl StoredKeyring {
 
     pub fn read(secret: Secret) -> Result<Self, FormatError> {
         let format = secret.data.get(FORMAT_ITEM).ok_or(FormatError::NotAKeyring)?;
-        if format.expose().trim_ascii() != FORMAT.as_bytes() {
+        let format = format.expose().trim_ascii();
+        if ![RSA_FORMAT, AGE_FORMAT].map(str::as_bytes).contains(&format) {
             return Err(FormatError::UnknownVersion);
         }
         let (mut keyring, mut damage) = (Keyring::default(), Vec::new());
@@ -105,21 +112,36 @@ impl StoredKeyring {
                 keyring.retired.insert(fingerprint, date.unwrap_or(Timestamp::UNIX_EPOCH));
             }
         }
-        for fingerprint in
-            secret.data.keys().filter_map(|item| key_of(item)).collect::<BTreeSet<_>>()
-        {
-            if let Some(key) = read_key(&secret, fingerprint, &mut damage) {
+        for kind in EnvelopeKind::ALL {
+            for key in read_keys(&secret, kind, &mut damage) {
                 keyring.insert(key);
             }
         }
+        let is_blank = |item: &str| secret.data.get(item).is_some_and(|it| it.expose().is_empty());
+        let seals_only_with_age = format == AGE_FORMAT.as_bytes()
+            && is_blank(TLS_KEY)
+            && keyring.enabled(EnvelopeKind::Rsa).next().is_none();
+        let mut sealing = Vec::new();
         match read_pair(&secret, TLS_KEY, TLS_CERTIFICATE) {
-            Ok(sealing) => {
-                let fingerprint = sealing.fingerprint();
-                keyring.insert(sealing);
-                keyring.sealing = keyring.latest_of([fingerprint].into_iter());
+            Ok(key) => {
+                sealing.push(key.fingerprint());
+                keyring.insert(key);
             }
+            Err(_) if seals_only_with_age => {}
             Err(error) => damage.push(error),
         }
+        if keyring.enabled(EnvelopeKind::Age).next().is_some() {
+            let named = secret.data.get(AGE_SEALING).and_then(|id| {
+                let key =
+                    keyring.get(&Fingerprint::from_hex(str::from_utf8(id.expose()).ok()?)?)?;
+                (key.kind() == EnvelopeKind::Age).then(|| key.fingerprint())
+            });
+            match named {
+                Some(key) => sealing.push(key),
+                None => damage.push(FormatError::DamagedRecord(AGE_SEALING.to_owned())),
+            }
+        }
+        keyring.sealing = keyring.latest_of(sealing.into_iter());
         Ok(Self { keyring, damage, secret })
     }
 
@@ -139,23 +161,26 @@ impl StoredKeyring {
     /// The Secret that stores `keyring` in place of this one. Only a tombstone removes anything,
     /// and the resourceVersion stays, so writing it is a compare-and-swap.
     pub fn with(&self, keyring: &Keyring) -> Result<Secret, FormatError> {
-        let mut items = BTreeMap::<String, Plaintext>::from([(FORMAT_ITEM.into(), FORMAT.into())]);
-        for (fingerprint, key) in &keyring.keys {
-            let ranked_at = Some(key.ranked_at).filter(|at| *at != key.activates_at);
-            let record = Record { activates_at: key.activates_at, ranked_at, switch: key.switch };
-            let record =
-                serde_json::to_vec(&record).map_err(|_| KeyError::Library("write a record"))?;
-            items.insert(key_item(*fingerprint, "key"), key.private_key.to_pem()?.into());
-            items.insert(key_item(*fingerprint, "crt"), key.certificate.pem().into());
-            items.insert(key_item(*fingerprint, "json"), record.into());
+        if !keyring.can_seal() {
+            return Err(FormatError::NoSealingKey);
+        }
+        let mut items = BTreeMap::<String, Plaintext>::new();
+        for key in keyring.keys.values() {
+            items.extend(key_items(key)?);
         }
         for (fingerprint, at) in &keyring.retired {
             let item = format!("{TOMBSTONE_PREFIX}{}", fingerprint.to_hex());
             items.insert(item, at.to_string().as_str().into());
         }
-        let sealing = keyring.sealing_key().ok_or(FormatError::NoSealingKey)?;
-        items.insert(TLS_CERTIFICATE.into(), sealing.certificate.pem().into());
-        items.insert(TLS_KEY.into(), sealing.private_key.to_pem()?.into());
+        // The Secret's type demands both items.
+        let rsa = keyring.sealing_key(EnvelopeKind::Rsa);
+        let certificate = rsa.and_then(Key::certificate).map(Certificate::pem);
+        let private_key = rsa.map(|key| key.private_key.to_text()).transpose()?;
+        items.insert(TLS_CERTIFICATE.into(), certificate.unwrap_or_default().into());
+        items.insert(TLS_KEY.into(), private_key.unwrap_or_default().into());
+        if let Some(key) = keyring.sealing_key(EnvelopeKind::Age) {
+            items.insert(AGE_SEALING.into(), key.fingerprint().to_hex().as_str().into());
+        }
 
         let mut secret = self.secret.clone();
         for item in self.damage.iter().filter_map(FormatError::damaged_item) {
@@ -163,10 +188,17 @@ impl StoredKeyring {
                 set_aside(&mut secret, item, old);
             }
         }
+        secret.data.remove(AGE_SEALING);
         secret.data.extend(items);
+        secret.data.retain(|item, _| {
+            let mut owner = EnvelopeKind::ALL.into_iter().filter_map(|kind| key_of(kind, item));
+            owner.all(|key| !keyring.retired.contains_key(&key))
+        });
+        // An age key that cannot be read counts too.
+        let has_age = secret.data.keys().any(|item| key_of(EnvelopeKind::Age, item).is_some());
         secret
             .data
-            .retain(|item, _| key_of(item).is_none_or(|key| !keyring.retired.contains_key(&key)));
+            .insert(FORMAT_ITEM.into(), if has_age { AGE_FORMAT } else { RSA_FORMAT }.into());
         let labels = secret.metadata.labels.get_or_insert_default();
         labels.insert(label::KEY.to_owned(), label::KEY_ACTIVE.to_owned());
         if secret.value_bytes() > Secret::MAX_BYTES {
@@ -195,12 +227,39 @@ fn set_aside(secret: &mut Secret, item: &str, value: &Plaintext) {
     }
 }
 
-fn key_item(fingerprint: Fingerprint, extension: &str) -> String {
-    format!("{KEY_PREFIX}{}.{extension}", fingerprint.to_hex())
+fn prefix(kind: EnvelopeKind) -> &'static str {
+    match kind {
+        EnvelopeKind::Rsa => "key-",
+        EnvelopeKind::Age => "age-",
+    }
 }
 
-fn key_of(item: &str) -> Option<Fingerprint> {
-    Fingerprint::from_hex(item.strip_prefix(KEY_PREFIX)?.split_once('.')?.0)
+fn key_item(kind: EnvelopeKind, fingerprint: Fingerprint, extension: &str) -> String {
+    format!("{}{}.{extension}", prefix(kind), fingerprint.to_hex())
+}
+
+fn key_of(kind: EnvelopeKind, item: &str) -> Option<Fingerprint> {
+    Fingerprint::from_hex(item.strip_prefix(prefix(kind))?.split_once('.')?.0)
+}
+
+pub(super) fn key_items(key: &Key) -> Result<Vec<(String, Plaintext)>, KeyError> {
+    let ranked_at = Some(key.ranked_at).filter(|at| *at != key.activates_at);
+    let record = Record { activates_at: key.activates_at, ranked_at, switch: key.switch };
+    let record = serde_json::to_vec(&record).map_err(|_| KeyError::Library("write a record"))?;
+    let name = |extension| key_item(key.kind(), key.fingerprint(), extension);
+    let mut items =
+        vec![(name("key"), key.private_key.to_text()?.into()), (name("json"), record.into())];
+    items.extend(key.certificate().map(|certificate| (name("crt"), certificate.pem().into())));
+    Ok(items)
+}
+
+pub(super) fn read_keys(
+    secret: &Secret,
+    kind: EnvelopeKind,
+    damage: &mut Vec<FormatError>,
+) -> Vec<Key> {
+    let named: BTreeSet<_> = secret.data.keys().filter_map(|item| key_of(kind, item)).collect();
+    named.into_iter().filter_map(|key| read_key(secret, kind, key, damage)).collect()
 }
 
 fn read_item<T>(
@@ -217,7 +276,7 @@ pub(super) fn read_pair(
     key_item: &str,
     certificate_item: &str,
 ) -> Result<Key, FormatError> {
-    let private_key = read_item(secret, key_item, PrivateKey::from_pem)?;
+    let private_key = read_item(secret, key_item, PrivateKey::from_text)?;
     let certificate = read_item(secret, certificate_item, Certificate::from_pem)?;
     Key::from_pair(private_key, certificate)
         .ok_or_else(|| FormatError::WrongKey(key_item.to_owned()))
@@ -226,26 +285,29 @@ pub(super) fn read_pair(
 /// A key whose certificate or record is damaged still opens values, so it is still read.
 fn read_key(
     secret: &Secret,
+    kind: EnvelopeKind,
     fingerprint: Fingerprint,
     damage: &mut Vec<FormatError>,
 ) -> Option<Key> {
     let [key_name, certificate_name, record_name] =
-        ["key", "crt", "json"].map(|e| key_item(fingerprint, e));
-    let private_key = read_item(secret, &key_name, PrivateKey::from_pem)
+        ["key", "crt", "json"].map(|e| key_item(kind, fingerprint, e));
+    let private_key = read_item(secret, &key_name, PrivateKey::from_text)
         .and_then(|key| {
-            (key.fingerprint() == fingerprint).then_some(key).ok_or(FormatError::WrongKey(key_name))
+            ((key.kind(), key.fingerprint()) == (kind, fingerprint))
+                .then_some(key)
+                .ok_or(FormatError::WrongKey(key_name))
         })
         .map_err(|error| damage.push(error))
         .ok()?;
-    let paired =
-        read_item(secret, &certificate_name, Certificate::from_pem).and_then(|certificate| {
-            Key::from_pair(private_key.clone(), certificate)
-                .ok_or(FormatError::WrongKey(certificate_name))
+    let mut paired = || {
+        let key = read_item(secret, &certificate_name, Certificate::from_pem).and_then(|it| {
+            Key::from_pair(private_key.clone(), it)
+                .ok_or_else(|| FormatError::WrongKey(certificate_name.clone()))
         });
-    let mut key = paired
-        .map_err(|error| damage.push(error))
-        .or_else(|()| Key::without_certificate(private_key))
-        .ok()?;
+        key.map_err(|error| damage.push(error)).ok()
+    };
+    let paired = if kind == EnvelopeKind::Rsa { paired() } else { None };
+    let mut key = paired.or_else(|| Key::without_certificate(private_key).ok())?;
     match secret
         .data
         .get(&record_name)

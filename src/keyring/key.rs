@@ -5,14 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::KeySettings;
-use crate::crypto::{Certificate, Fingerprint, KeyError, PrivateKey};
+use crate::crypto::{Certificate, EnvelopeKind, Fingerprint, KeyError, PrivateKey};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Key {
     pub(super) private_key: PrivateKey,
-    pub(super) certificate: Certificate,
+    /// An RSA key has one, and an age key has none.
+    pub(super) certificate: Option<Certificate>,
     pub(super) activates_at: Timestamp,
-    /// Of two active keys, the later seals. A delay does not move it, so that a key which was
+    /// Of two active keys of a kind, the later seals. A delay does not move it, so that a key which was
     /// pending cannot overtake one that was made after it.
     pub(super) ranked_at: Timestamp,
     /// The last time that the key was switched off or on again; the latest switch wins a merge.
@@ -30,7 +31,7 @@ pub(super) struct Switch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KeyState {
-    /// Opens, and its certificate is the published one.
+    /// Opens, and its public half is the published one.
     Sealing,
     /// Opens, and will seal from its activation time.
     Pending,
@@ -42,16 +43,23 @@ pub enum KeyState {
 
 impl Key {
     /// Takes up to seconds of CPU.
-    pub fn generate(settings: &KeySettings) -> Result<Self, KeyError> {
+    pub fn generate(kind: EnvelopeKind, settings: &KeySettings) -> Result<Self, KeyError> {
+        if kind == EnvelopeKind::Age {
+            return Ok(Self::dated(PrivateKey::generate_age(), None, Timestamp::now()));
+        }
         let private_key = PrivateKey::generate(settings.size)?;
         let now = Timestamp::now();
         let until = super::later(now, settings.validity);
         let certificate =
             Certificate::self_signed(&private_key, &settings.common_name, now, until)?;
-        Ok(Self::dated(private_key, certificate, now))
+        Ok(Self::dated(private_key, Some(certificate), now))
     }
 
-    pub(super) fn dated(private_key: PrivateKey, certificate: Certificate, at: Timestamp) -> Self {
+    pub(super) fn dated(
+        private_key: PrivateKey,
+        certificate: Option<Certificate>,
+        at: Timestamp,
+    ) -> Self {
         Self { private_key, certificate, activates_at: at, ranked_at: at, switch: None }
     }
 
@@ -59,14 +67,17 @@ impl Key {
     pub fn from_pair(private_key: PrivateKey, certificate: Certificate) -> Option<Self> {
         let start = certificate.not_before();
         (private_key.fingerprint() == certificate.fingerprint())
-            .then(|| Self::dated(private_key, certificate, start))
+            .then(|| Self::dated(private_key, Some(certificate), start))
     }
 
     /// A key that came with no certificate. It is dated 1970, so that any other key seals first.
     pub fn without_certificate(private_key: PrivateKey) -> Result<Self, KeyError> {
         let epoch = Timestamp::UNIX_EPOCH;
         let until = super::later(Timestamp::now(), KeySettings::default().validity);
-        let certificate = Certificate::self_signed(&private_key, "", epoch, until)?;
+        let certificate = match private_key.kind() {
+            EnvelopeKind::Rsa => Some(Certificate::self_signed(&private_key, "", epoch, until)?),
+            EnvelopeKind::Age => None,
+        };
         Ok(Self::dated(private_key, certificate, epoch))
     }
 
@@ -78,8 +89,16 @@ impl Key {
         &self.private_key
     }
 
-    pub fn certificate(&self) -> &Certificate {
-        &self.certificate
+    pub fn kind(&self) -> EnvelopeKind {
+        self.private_key.kind()
+    }
+
+    pub fn certificate(&self) -> Option<&Certificate> {
+        self.certificate.as_ref()
+    }
+
+    pub fn made_at(&self) -> Timestamp {
+        self.certificate().map_or(self.ranked_at, Certificate::not_before)
     }
 
     pub fn activates_at(&self) -> Timestamp {
@@ -105,9 +124,10 @@ impl Key {
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
-        let (ours, theirs) = (&self.certificate, &other.certificate);
-        if (ours.not_before(), ours.pem()) < (theirs.not_before(), theirs.pem()) {
-            self.certificate = theirs.clone();
+        if let (Some(ours), Some(theirs)) = (&self.certificate, &other.certificate)
+            && (ours.not_before(), ours.pem()) < (theirs.not_before(), theirs.pem())
+        {
+            self.certificate = Some(theirs.clone());
         }
         self.activates_at = self.activates_at.max(other.activates_at);
         self.ranked_at = self.ranked_at.max(other.ranked_at);

@@ -1,5 +1,6 @@
 //! All of a tenant's keys as one value that only grows, and the Secret that stores it.
 
+mod backup;
 mod bitnami;
 #[cfg(test)]
 pub mod examples;
@@ -15,21 +16,23 @@ use std::collections::BTreeMap;
 
 pub use bitnami::KeyOrder;
 pub use format::{FormatError, StoredKeyring, is_keyring};
+use itertools::Itertools;
 use jiff::Timestamp;
 pub use key::{Key, KeyState};
 pub use renewal::{RenewalPolicy, RenewalReason};
 pub use settings::KeySettings;
 pub use trial_order::TrialOrder;
 
-use crate::crypto::{Fingerprint, PrivateKey};
+use crate::crypto::{EnvelopeKind, Fingerprint, PrivateKey};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Keyring {
     keys: BTreeMap<Fingerprint, Key>,
     /// Tombstones, with the time of retirement. One wins every merge.
     retired: BTreeMap<Fingerprint, Timestamp>,
-    /// Stored rather than read off the clock, so that all replicas agree on it.
-    sealing: Option<Fingerprint>,
+    /// One key of each kind seals. Stored rather than read off the clock, so that all replicas
+    /// agree on it.
+    sealing: BTreeMap<EnvelopeKind, Fingerprint>,
 }
 
 impl Keyring {
@@ -53,8 +56,21 @@ impl Keyring {
         self.keys.contains_key(fingerprint) || self.retired.contains_key(fingerprint)
     }
 
-    pub fn sealing_key(&self) -> Option<&Key> {
-        self.keys.get(&self.sealing?)
+    pub fn has_kind(&self, kind: EnvelopeKind) -> bool {
+        self.keys.values().any(|key| key.kind() == kind)
+    }
+
+    pub fn sealing_key(&self, kind: EnvelopeKind) -> Option<&Key> {
+        self.keys.get(self.sealing.get(&kind)?)
+    }
+
+    /// RSA's comes first.
+    pub fn sealing_keys(&self) -> impl Iterator<Item = &Key> {
+        self.sealing.values().filter_map(|key| self.keys.get(key))
+    }
+
+    pub fn can_seal(&self) -> bool {
+        self.sealing_keys().next().is_some()
     }
 
     /// The keys that open values, newest first. Expired and not yet active keys open too.
@@ -64,7 +80,7 @@ impl Keyring {
     }
 
     pub fn state(&self, key: &Key) -> KeyState {
-        match self.sealing_key() {
+        match self.sealing_key(key.kind()) {
             _ if !key.is_enabled() => KeyState::Disabled,
             Some(sealing) if sealing.fingerprint() == key.fingerprint() => KeyState::Sealing,
             Some(sealing) if sealing.rank() < key.rank() => KeyState::Pending,
@@ -81,19 +97,20 @@ impl Keyring {
         is_new
     }
 
-    /// Adds a fresh key that seals after `delay`, or at once if no other key can.
-    /// From then on no key that is here now seals, not even one that is still pending.
+    /// Adds a fresh key that seals after `delay`, or at once if no other key of its kind can.
+    /// From then on none of that kind that is here now seals, not even one that is still pending.
     pub fn renew(&mut self, mut key: Key, now: Timestamp, delay: std::time::Duration) {
         self.advance(now);
-        let at_once = delay.is_zero() || self.sealing.is_none();
+        let kind = key.kind();
+        let at_once = delay.is_zero() || self.sealing_key(kind).is_none();
         key.activates_at = if at_once { now } else { later(now, delay) };
         // Our clock may be behind the one that dated the others.
         let tick = std::time::Duration::from_millis(1);
-        key.ranked_at =
-            self.keys.values().map(|other| later(other.ranked_at, tick)).fold(now, Ord::max);
+        let others = self.keys.values().filter(|other| other.kind() == kind);
+        key.ranked_at = others.map(|other| later(other.ranked_at, tick)).fold(now, Ord::max);
         let fingerprint = key.fingerprint();
         if self.insert(key) && at_once {
-            self.sealing = Some(fingerprint);
+            self.sealing.insert(kind, fingerprint);
         }
     }
 
@@ -103,6 +120,14 @@ impl Keyring {
         self.keys.remove(&fingerprint);
         self.retired.entry(fingerprint).or_insert(now);
         self.advance(now);
+    }
+
+    /// With all tombstones, but only these keys.
+    pub fn only(&self, is_wanted: impl Fn(&Key) -> bool) -> Self {
+        let mut rest = self.clone();
+        rest.keys.retain(|_, key| is_wanted(key));
+        rest.sealing = rest.latest_of(self.sealing.values().copied());
+        rest
     }
 
     /// Adds a backup's keys. Its tombstones keep keys out, but erase none that is here.
@@ -141,23 +166,37 @@ impl Keyring {
                 .or_insert_with(|| key.clone());
         }
         self.keys.retain(|fingerprint, _| !self.retired.contains_key(fingerprint));
-        self.sealing = self.latest_of([self.sealing, other.sealing].into_iter().flatten());
+        self.sealing = self.latest_of(self.sealing.values().chain(other.sealing.values()).copied());
     }
 
-    /// Moves the sealing key forward to the newest whose activation time has come.
+    /// Moves each sealing key forward to the newest whose activation time has come.
     pub fn advance(&mut self, now: Timestamp) {
         let active = self.keys.values().filter(|key| key.activates_at <= now).map(Key::fingerprint);
-        let next_up = || self.enabled().min_by_key(|key| key.rank()).map(Key::fingerprint);
-        self.sealing = self.latest_of(active.chain(self.sealing)).or_else(next_up);
+        self.sealing = self.latest_of(active.chain(self.sealing.values().copied()));
+        for kind in EnvelopeKind::ALL {
+            let next_up = self.enabled(kind).min_by_key(|key| key.rank()).map(Key::fingerprint);
+            if let Some(next_up) = next_up {
+                self.sealing.entry(kind).or_insert(next_up);
+            }
+        }
     }
 
-    fn latest_of(&self, candidates: impl Iterator<Item = Fingerprint>) -> Option<Fingerprint> {
+    /// Whether some kind has a key that could seal, and none that does.
+    pub fn lacks_sealing_key(&self) -> bool {
+        self.keys.values().any(|key| key.is_enabled() && self.sealing_key(key.kind()).is_none())
+    }
+
+    fn latest_of(
+        &self,
+        candidates: impl Iterator<Item = Fingerprint>,
+    ) -> BTreeMap<EnvelopeKind, Fingerprint> {
         let keys = candidates.filter_map(|fingerprint| self.keys.get(&fingerprint));
-        keys.filter(|key| key.is_enabled()).max_by_key(|key| key.rank()).map(Key::fingerprint)
+        let oldest_first = keys.filter(|key| key.is_enabled()).sorted_by_key(|key| key.rank());
+        oldest_first.map(|key| (key.kind(), key.fingerprint())).collect()
     }
 
-    fn enabled(&self) -> impl Iterator<Item = &Key> {
-        self.keys.values().filter(|key| key.is_enabled())
+    fn enabled(&self, kind: EnvelopeKind) -> impl Iterator<Item = &Key> {
+        self.keys.values().filter(move |key| key.is_enabled() && key.kind() == kind)
     }
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Keyring;
+use super::{Key, KeyState, Keyring};
+use crate::crypto::EnvelopeKind;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RenewalPolicy {
@@ -35,13 +36,17 @@ impl RenewalReason {
 
 impl Keyring {
     /// When the newest enabled key was made. A pending key counts, or it would be renewed again.
-    pub fn newest_key_made_at(&self) -> Option<Timestamp> {
-        self.enabled().map(|key| key.certificate().not_before()).max()
+    pub fn newest_key_made_at(&self, kind: EnvelopeKind) -> Option<Timestamp> {
+        self.enabled(kind).map(Key::made_at).max()
     }
 
-    /// When the next key is due, and why.
-    pub fn next_renewal(&self, policy: &RenewalPolicy) -> Option<(Timestamp, RenewalReason)> {
-        let Some(made_at) = self.newest_key_made_at() else {
+    /// When the next key of this kind is due, and why.
+    pub fn next_renewal(
+        &self,
+        kind: EnvelopeKind,
+        policy: &RenewalPolicy,
+    ) -> Option<(Timestamp, RenewalReason)> {
+        let Some(made_at) = self.newest_key_made_at(kind) else {
             return Some((Timestamp::MIN, RenewalReason::NoKey));
         };
         let scheduled = (!policy.period.is_zero())
@@ -52,7 +57,7 @@ impl Keyring {
 
     /// When the next pending key begins to seal.
     pub fn next_activation(&self) -> Option<Timestamp> {
-        let sealing = self.sealing_key()?.rank();
-        self.enabled().filter(|key| key.rank() > sealing).map(|key| key.activates_at()).min()
+        let pending = self.keys.values().filter(|key| self.state(key) == KeyState::Pending);
+        pending.map(Key::activates_at).min()
     }
 }

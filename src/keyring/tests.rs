@@ -2,21 +2,26 @@ use std::time::Duration;
 
 use super::*;
 use crate::api::Secret;
-use crate::crypto::test_keys::pair;
+use crate::crypto::EnvelopeKind::{Age, Rsa};
+use crate::crypto::test_keys::{age_pair, pair};
 
 const HOUR: Duration = Duration::from_hours(1);
+/// From this index on, the keys are age keys.
+const AGE: usize = 8;
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
 fn key(index: usize, activates_at: i64) -> Key {
-    let (private_key, certificate) = pair(index);
-    Key::dated(private_key, certificate, at(activates_at))
+    match index.checked_sub(AGE) {
+        Some(index) => Key::dated(age_pair(index).0, None, at(activates_at)),
+        None => Key::dated(pair(index).0, Some(pair(index).1), at(activates_at)),
+    }
 }
 
 fn id(index: usize) -> Fingerprint {
-    pair(index).0.fingerprint()
+    key(index, 0).fingerprint()
 }
 
 fn ring(indexes: &[usize]) -> Keyring {
@@ -31,7 +36,7 @@ fn ring(indexes: &[usize]) -> Keyring {
 fn random_ring(rng: &mut fastrand::Rng) -> Keyring {
     let mut keyring = Keyring::default();
     for _ in 0..rng.usize(..10) {
-        let (index, now) = (rng.usize(..6), rng.i64(0..20));
+        let (index, now) = (rng.usize(AGE - 4..AGE + 3), rng.i64(0..20));
         match rng.u8(..6) {
             0 => keyring.retire(id(index), at(now)),
             1 => keyring.set_enabled(&id(index), rng.bool(), at(now)),
@@ -54,7 +59,7 @@ fn secret_of(keyring: &Keyring) -> Secret {
 }
 
 fn sealing(keyring: &Keyring) -> Fingerprint {
-    keyring.sealing_key().unwrap().fingerprint()
+    keyring.sealing_key(Rsa).unwrap().fingerprint()
 }
 
 #[test]
@@ -77,7 +82,7 @@ fn merge_is_commutative_and_idempotent_and_loses_only_retired_keys() {
 #[test]
 fn a_keyring_reads_back_from_its_secret_and_is_then_left_alone() {
     let mut rng = fastrand::Rng::with_seed(4);
-    for keyring in (0..40).map(|_| random_ring(&mut rng)).filter(|k| k.sealing.is_some()) {
+    for keyring in (0..40).map(|_| random_ring(&mut rng)).filter(Keyring::can_seal) {
         let stored = StoredKeyring::read(secret_of(&keyring)).unwrap();
         assert_eq!((&stored.keyring, &stored.damage), (&keyring, &Vec::new()));
         assert_eq!(&stored.with(&keyring).unwrap(), stored.secret());
@@ -91,10 +96,10 @@ fn format_1_opens() {
     let mut secret = Secret::default();
     let mut put = |item: String, value: &[u8]| secret.data.insert(item, value.to_vec().into());
     put("tenantseal-keyring-format".into(), b"1");
-    put("tls.key".into(), &pair(0).0.to_pem().unwrap());
+    put("tls.key".into(), &pair(0).0.to_text().unwrap());
     put("tls.crt".into(), pair(0).1.pem().as_bytes());
     for index in [0, 1] {
-        put(item(index, "key"), &pair(index).0.to_pem().unwrap());
+        put(item(index, "key"), &pair(index).0.to_text().unwrap());
         put(item(index, "crt"), pair(index).1.pem().as_bytes());
     }
     put(item(0, "json"), br#"{"activatesAt":"1970-01-01T00:00:07Z"}"#);
@@ -111,6 +116,72 @@ fn format_1_opens() {
     expected.retire(id(2), at(30));
     assert_eq!(StoredKeyring::read(secret.clone()).unwrap().keyring, expected);
     assert_eq!(secret_of(&expected).data, secret.data);
+}
+
+/// The same for format 2.
+#[test]
+fn format_2_opens() {
+    let item = |index, extension| format!("age-{}.{extension}", id(index).to_hex());
+    let mut secret = Secret::default();
+    let mut put = |item: String, value: &[u8]| secret.data.insert(item, value.to_vec().into());
+    put("tenantseal-keyring-format".into(), b"2");
+    put("tls.key".into(), b"");
+    put("tls.crt".into(), b"");
+    put("age-sealing".into(), id(AGE).to_hex().as_bytes());
+    put(item(AGE, "key"), &age_pair(0).0.to_text().unwrap());
+    put(item(AGE, "json"), br#"{"activatesAt":"1970-01-01T00:00:07Z"}"#);
+    put(format!("retired-{}", id(0).to_hex()), b"1970-01-01T00:00:30Z");
+
+    let mut expected = Keyring::default();
+    expected.insert(key(AGE, 7));
+    expected.retire(id(0), at(30));
+    let stored = StoredKeyring::read(secret.clone()).unwrap();
+    assert_eq!((stored.keyring, stored.damage), (expected.clone(), Vec::new()));
+    assert_eq!(secret_of(&expected).data, secret.data);
+}
+
+#[test]
+fn a_keyring_is_in_format_2_only_while_it_holds_an_age_key_even_a_damaged_one() {
+    let format = |secret: &Secret| secret.data["tenantseal-keyring-format"].expose().to_vec();
+    let mut both = secret_of(&ring(&[0, AGE]));
+    assert_eq!(format(&both), b"2");
+
+    both.data.insert(format!("age-{}.key", id(AGE).to_hex()), "AGE-SECRET-KEY-PQ-1".into());
+    let damaged = StoredKeyring::read(both).unwrap();
+    assert_eq!((&damaged.keyring, damaged.damage.len()), (&ring(&[0]), 1));
+    assert_eq!(format(&damaged.with(&damaged.keyring).unwrap()), b"2");
+
+    let mut keyring = ring(&[0]);
+    keyring.retire(id(AGE), at(100));
+    assert_eq!(damaged.with(&keyring).unwrap().data, secret_of(&keyring).data);
+    assert_eq!(format(&secret_of(&keyring)), b"1");
+}
+
+#[test]
+fn each_kind_of_key_is_renewed_by_itself() {
+    let mut keyring = ring(&[0]);
+    let policy = RenewalPolicy { period: HOUR, cutoff: None };
+    assert_eq!(keyring.next_renewal(Age, &policy).unwrap().1, RenewalReason::NoKey);
+    keyring.renew(key(AGE, 0), at(200), HOUR);
+    keyring.renew(key(AGE + 1, 0), at(300), HOUR);
+    let sealing = |it: &Keyring| it.sealing_keys().map(Key::fingerprint).collect::<Vec<_>>();
+    assert_eq!(
+        (sealing(&keyring), keyring.next_activation()),
+        (vec![id(0), id(AGE)], Some(at(3900)))
+    );
+    assert_eq!(keyring.next_renewal(Age, &policy), Some((at(3900), RenewalReason::Scheduled)));
+    keyring.advance(at(3900));
+    assert_eq!(sealing(&keyring), [id(0), id(AGE + 1)]);
+}
+
+#[test]
+fn a_backup_carries_each_age_key_with_its_dates() {
+    for (present, secrets) in [(&[0, 1, AGE, AGE + 1][..], 2), (&[AGE, AGE + 1], 1)] {
+        let backup = ring(present).to_backup().unwrap();
+        let carried: Vec<_> = backup.iter().flat_map(|secret| Key::carried_by(secret).0).collect();
+        assert_eq!((backup.len(), carried.len()), (secrets, 2));
+        assert!([AGE, AGE + 1].iter().all(|index| carried.contains(&key(*index, *index as i64))));
+    }
 }
 
 #[test]
@@ -154,7 +225,7 @@ fn a_pending_key_never_overtakes_one_that_was_made_after_it() {
 fn renewal_is_due_by_period_or_cutoff_and_never_when_off() {
     let keyring = ring(&[0]);
     let made = pair(0).1.not_before();
-    let due = |period, cutoff| keyring.next_renewal(&RenewalPolicy { period, cutoff });
+    let due = |period, cutoff| keyring.next_renewal(Rsa, &RenewalPolicy { period, cutoff });
     assert_eq!(due(Duration::ZERO, None), None);
     assert_eq!(due(Duration::ZERO, Some(made)), None);
     assert_eq!(due(HOUR, None), Some((made + HOUR, RenewalReason::Scheduled)));
@@ -192,7 +263,7 @@ fn retiring_erases_the_key_from_the_secret() {
     let stored = StoredKeyring::read(secret_of(&ring(&[0, 1]))).unwrap();
     let mut keyring = stored.keyring.clone();
     keyring.retire(id(0), at(50));
-    let pem = pair(0).0.to_pem().unwrap();
+    let pem = pair(0).0.to_text().unwrap();
     assert!(stored.with(&keyring).unwrap().data.values().all(|value| value.expose() != *pem));
 }
 
@@ -204,7 +275,7 @@ fn other_formats_are_refused_and_so_is_overflow() {
     assert!(full.is_nearly_full());
     assert_eq!(full.with(&ring(&[0, 1])), Err(FormatError::TooLarge));
 
-    secret.data.insert("tenantseal-keyring-format".into(), "2".into());
+    secret.data.insert("tenantseal-keyring-format".into(), "3".into());
     assert_eq!(StoredKeyring::read(secret).err(), Some(FormatError::UnknownVersion));
     let bitnami = key(0, 0).to_bitnami_secret(None).unwrap();
     assert_eq!(StoredKeyring::read(bitnami).err(), Some(FormatError::NotAKeyring));

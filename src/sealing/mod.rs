@@ -1,15 +1,20 @@
 //! Secret to SealedSecret and back. Pure: no cluster and no file.
 
+#[cfg(test)]
+mod age_tests;
+mod binding;
 mod copies;
 mod diagnosis;
 mod digests;
 mod opening;
 mod receipts;
 mod render;
+mod resealing;
 mod seal;
 #[cfg(test)]
 mod tests;
 
+pub use binding::{Misplaced, age_recipients, age_values, ciphertexts, envelope_kinds, misplaced};
 pub use copies::{is_compressed, looks_like_copy};
 pub use digests::items_digest;
 use itertools::Itertools;
@@ -18,6 +23,7 @@ pub use receipts::{
     PolicyInputs, current_copies, current_status, inputs_digest, stamp_of, verified_receipt,
 };
 pub use render::render;
+pub use resealing::{Rotation, RotationError};
 pub use seal::{SealError, SealOptions, Sealer, check_names};
 
 use crate::api::{Reason, ScopeError, SealedSecret, Secret};
@@ -53,6 +59,8 @@ pub enum UnsealError {
         "sealed for namespaces {list}, but this is {namespace}: seal it again with a list that covers it"
     )]
     NamespaceNotListed { list: String, namespace: String },
+    #[error("{0}: undo that, or seal it again")]
+    Misplaced(Misplaced),
     #[error("no key could decrypt secret ({}): {}", .0.items.iter().join(", "), .0.advice())]
     NoKey(Box<Miss>),
     #[error("key {0} cannot be used at the moment")]
@@ -64,7 +72,7 @@ pub enum UnsealError {
 impl UnsealError {
     pub fn reason(&self) -> Reason {
         match self {
-            Self::NamespaceNotListed { .. } => Reason::ScopeMismatch,
+            Self::NamespaceNotListed { .. } | Self::Misplaced(_) => Reason::ScopeMismatch,
             Self::NoKey(miss) if miss.mismatch.is_some() => Reason::ScopeMismatch,
             Self::NoKey(_) => Reason::NoMatchingKey,
             Self::Template { .. } => Reason::TemplateFailed,

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use itertools::Itertools;
+
+use super::binding::{self, binding};
 use super::diagnosis::{Mismatch, suspects};
 use super::{MAX_ITEMS, UnsealError};
 use crate::api::{Plaintext, Scope, SealedSecret, is_item_name};
-use crate::crypto::{Envelope, Fingerprint, OpenError, PrivateKey};
+use crate::crypto::{Envelope, EnvelopeKind, Fingerprint, OpenError, PrivateKey};
 
 /// How messages name the deprecated whole-Secret envelope. No item can have this name.
 pub(super) const WHOLE_SECRET: &str = "the Secret in spec.data";
@@ -16,12 +19,26 @@ const MAX_MISSED_ITEMS: usize = 5;
 #[derive(Debug, Default)]
 pub struct Opened {
     pub(super) label: String,
-    pub(super) items: BTreeMap<String, (Plaintext, Fingerprint)>,
+    /// Each with the key that opened it, if that is known.
+    pub(super) items: BTreeMap<String, (Plaintext, Option<Fingerprint>)>,
 }
 
 impl Opened {
+    /// Values that are known to be this object's, without a key. `key` opened all that are in the
+    /// RSA envelope, if one did.
+    pub fn known(
+        sealed: &SealedSecret,
+        values: BTreeMap<String, Plaintext>,
+        key: Option<Fingerprint>,
+    ) -> Result<Self, UnsealError> {
+        Ok(Self {
+            label: sealed.scope()?.label(sealed.namespace(), sealed.name()),
+            items: values.into_iter().map(|(item, value)| (item, (value, key))).collect(),
+        })
+    }
+
     pub fn keys(&self) -> BTreeSet<Fingerprint> {
-        self.items.values().map(|(_, key)| *key).collect()
+        self.items.values().filter_map(|(_, key)| *key).collect()
     }
 }
 
@@ -31,14 +48,10 @@ pub struct Miss {
     pub(super) items: Vec<String>,
     pub(super) mismatch: Option<Mismatch>,
     tried: BTreeSet<Fingerprint>,
-    /// A key that the object says it was sealed with, and that is not among those tried.
-    absent: Option<(Fingerprint, Absence)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Absence {
-    Unexplained,
-    Retired,
+    /// Keys that the object says it was sealed with, and that are not among those tried.
+    absent: Vec<Fingerprint>,
+    /// One of them that is gone for good.
+    retired: Option<Fingerprint>,
 }
 
 impl Miss {
@@ -48,22 +61,25 @@ impl Miss {
 
     /// Lets the message say that the missing key is gone for good.
     pub fn explain_by(&mut self, retired: &BTreeSet<Fingerprint>) {
-        if let Some((_, absence)) = self.absent.as_mut().filter(|(key, _)| retired.contains(key)) {
-            *absence = Absence::Retired;
-        }
+        self.retired = self.absent.iter().copied().find(|key| retired.contains(key));
     }
 
     pub(super) fn advice(&self) -> String {
-        match (&self.mismatch, self.absent) {
-            (Some(mismatch), _) => mismatch.message.clone(),
-            (None, Some((key, Absence::Retired))) => {
+        match (&self.mismatch, self.retired, self.absent.as_slice()) {
+            (Some(mismatch), ..) => mismatch.message.clone(),
+            (None, Some(key), _) => {
                 format!("it was sealed with key {key}, which was retired; seal it again")
             }
-            (None, Some((key, Absence::Unexplained))) => format!(
+            (None, None, [key]) => format!(
                 "it was sealed with key {key}, which is not in this keyring; seal it again, or \
                  import that key"
             ),
-            (None, None) => {
+            (None, None, keys @ [_, _, ..]) => format!(
+                "it was sealed to keys {}, and none is in this keyring; seal it again, or import \
+                 one of them",
+                keys.iter().join(", ")
+            ),
+            (None, None, []) => {
                 "it was sealed for another name, namespace or scope, or with a key that \
                              is not in this keyring; seal it again, or import that key"
                     .to_owned()
@@ -82,7 +98,7 @@ pub struct Opening {
     suspects: VecDeque<Mismatch>,
     earlier: Option<Miss>,
     absent: Option<Fingerprint>,
-    operations: u64,
+    operations: BTreeMap<EnvelopeKind, u64>,
 }
 
 impl Opening {
@@ -108,9 +124,14 @@ impl Opening {
         waiting.sort_by_key(|(item, _)| {
             !earlier.as_ref().is_some_and(|miss| miss.items.contains(item))
         });
+        // The hint also lists the recipients of age values, which may be other clusters.
+        let of_age: BTreeSet<_> = waiting.iter().flat_map(|(_, it)| it.named_keys()).collect();
         let mut named = sealed.sealed_with().filter_map(|text| text.parse().ok());
+        let absent = named.find(|named| {
+            !of_age.contains(named) && keys.iter().all(|key| key.fingerprint() != *named)
+        });
         Ok(Self {
-            absent: named.find(|named| keys.iter().all(|key| key.fingerprint() != *named)),
+            absent,
             keys,
             next_key: 0,
             waiting: waiting.into(),
@@ -118,7 +139,7 @@ impl Opening {
             missed: Vec::new(),
             suspects: suspects(sealed, &scope).into(),
             earlier,
-            operations: 0,
+            operations: BTreeMap::new(),
         })
     }
 
@@ -130,7 +151,11 @@ impl Opening {
 
     /// The private-key operations so far.
     pub fn operations(&self) -> u64 {
-        self.operations
+        self.operations.values().sum()
+    }
+
+    pub fn operations_of(&self, kind: EnvelopeKind) -> u64 {
+        self.operations.get(&kind).copied().unwrap_or_default()
     }
 
     /// Does at most one private-key operation. Call it until it returns the result.
@@ -145,6 +170,10 @@ impl Opening {
     }
 
     fn try_item(&mut self, (item, envelope): (String, Envelope)) -> Result<(), UnsealError> {
+        let bound = envelope.binding();
+        if let Some(found) = bound.and_then(|it| binding::compare(it, &self.opened.label, &item)) {
+            return Err(UnsealError::Misplaced(found));
+        }
         let ruled_out = self.earlier.as_ref().filter(|miss| miss.items.contains(&item));
         let Some((index, key)) = untried(&self.keys, self.next_key, &envelope, ruled_out) else {
             self.next_key = 0;
@@ -154,10 +183,10 @@ impl Opening {
             }
             return Ok(());
         };
-        self.operations += 1;
-        match envelope.open(key, &self.opened.label) {
+        *self.operations.entry(key.kind()).or_default() += 1;
+        match envelope.open(key, binding(&self.opened.label, &item)) {
             Ok(value) => {
-                self.opened.items.insert(item, (value.into(), key.fingerprint()));
+                self.opened.items.insert(item, (value.into(), Some(key.fingerprint())));
                 // An object's values usually share a key.
                 let key = self.keys.remove(index);
                 self.keys.insert(0, key);
@@ -188,7 +217,7 @@ impl Opening {
         if let Some(known) = earlier.and_then(|miss| miss.mismatch.clone()) {
             return Some(self.miss(Some(known)));
         }
-        let (Some((_, envelope)), Some(suspect)) = (self.missed.first(), self.suspects.front())
+        let (Some((item, envelope)), Some(suspect)) = (self.missed.first(), self.suspects.front())
         else {
             return Some(self.miss(None));
         };
@@ -197,16 +226,23 @@ impl Opening {
             self.next_key = 0;
             return None;
         };
-        self.operations += 1;
+        *self.operations.entry(key.kind()).or_default() += 1;
         self.next_key = index + 1;
-        envelope.open(key, &suspect.label).is_ok().then(|| self.miss(Some(suspect.clone())))
+        envelope
+            .open(key, binding(&suspect.label, item))
+            .is_ok()
+            .then(|| self.miss(Some(suspect.clone())))
     }
 
     fn miss(&self, mismatch: Option<Mismatch>) -> Miss {
         let mut items: Vec<_> = self.missed.iter().map(|(item, _)| item.clone()).collect();
         items.sort();
         let tried = self.keys.iter().map(PrivateKey::fingerprint).collect();
-        Miss { items, mismatch, tried, absent: self.absent.map(|key| (key, Absence::Unexplained)) }
+        let absent = match self.missed.first().map(|(_, envelope)| envelope.named_keys()) {
+            Some(named @ [_, ..]) => named.to_vec(),
+            _ => Vec::from_iter(self.absent),
+        };
+        Miss { items, mismatch, tried, absent, retired: None }
     }
 }
 

@@ -1,16 +1,17 @@
-//! Seals a Secret or one value, and seals opened values again under a newer key.
+//! Seals a Secret or one value.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::opening::{Opened, WHOLE_SECRET};
+use super::binding::binding;
 use super::{MAX_ITEMS, copies};
 use crate::api::{
     ControllerId, NameError, Namespace, Plaintext, Scope, ScopeError, SealedSecret, Secret,
     SecretTemplate, Spec, StringMap, TemplateMetadata, annotation, is_item_name, is_object_name,
     label,
 };
-use crate::crypto::{Envelope, ForeignCiphertext, KeyError, Recipient};
+use crate::crypto::{Envelope, EnvelopeKind, ForeignCiphertext, KeyError, Recipient};
 
 /// Argo CD orders the objects that it applies by this annotation, so the SealedSecret gets it too.
 const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
@@ -37,6 +38,10 @@ pub enum SealError {
     HoldsCopy { kind: &'static str, name: String },
     #[error("{kind} {name:?} is compressed, as tools keep a copy of the Secret: remove it")]
     Compressed { kind: &'static str, name: String },
+    #[error("the age envelope binds a value to its item, and none is named: pass --item")]
+    NoItem,
+    #[error("the value of {0} is not known")]
+    NotOpened(String),
     #[error("{what} is {found}")]
     Encrypted { what: String, found: ForeignCiphertext },
     #[error(transparent)]
@@ -68,19 +73,34 @@ impl Sealer {
         }
     }
 
-    /// One entry of `encryptedData`. What the scope does not bind may be empty.
+    pub fn recipient(&self) -> &Recipient {
+        &self.0
+    }
+
+    /// One entry of `encryptedData`. What the scope or the envelope does not bind may be empty.
     pub fn seal_value(
         &self,
         scope: &Scope,
         namespace: &str,
         name: &str,
+        item: &str,
         value: &Plaintext,
     ) -> Result<String, SealError> {
+        self.check_item(item)?;
         if value.expose().len() > Secret::MAX_BYTES {
             return Err(SealError::TooLarge(value.expose().len()));
         }
         check_decrypted(value, || "the value".into())?;
-        self.envelope(&checked_label(scope, namespace, name)?, value)
+        self.envelope(&checked_label(scope, namespace, name)?, item, value)
+    }
+
+    /// Whether a value can be sealed as this item, which may be unknown and then is empty.
+    pub fn check_item(&self, item: &str) -> Result<(), SealError> {
+        match self.0.kind() {
+            EnvelopeKind::Age if item.is_empty() => Err(SealError::NoItem),
+            EnvelopeKind::Age if !is_item_name(item) => Err(SealError::BadItemName(item.into())),
+            _ => Ok(()),
+        }
     }
 
     /// Of the Secret's metadata only name, namespace, labels, annotations and finalizers carry over.
@@ -91,7 +111,7 @@ impl Sealer {
         let encrypted = secret
             .data
             .iter()
-            .map(|(item, value)| Ok((item.clone(), self.envelope(&label, value)?)));
+            .map(|(item, value)| Ok((item.clone(), self.envelope(&label, item, value)?)));
         let encrypted_data = encrypted.collect::<Result<_, SealError>>()?;
 
         let (mut outer, mut inner): (StringMap, StringMap) = secret
@@ -105,7 +125,7 @@ impl Sealer {
         );
         scope.annotate(&mut outer);
         scope.annotate(&mut inner);
-        outer.insert(annotation::SEALED_WITH.to_owned(), self.0.fingerprint().to_string());
+        outer.insert(annotation::SEALED_WITH.to_owned(), self.0.fingerprints().iter().join(","));
 
         let mut labels = secret.labels().clone();
         let written_id =
@@ -141,30 +161,13 @@ impl Sealer {
         })
     }
 
-    /// Seals again, under the label that opened it, each value that another key sealed.
-    /// Only ciphertext and the key hint change.
-    pub fn reencrypt(
+    pub(super) fn envelope(
         &self,
-        sealed: &SealedSecret,
-        opened: &Opened,
-    ) -> Result<SealedSecret, SealError> {
-        let mut renewed = sealed.clone();
-        let newest = self.0.fingerprint();
-        for (item, (value, _)) in opened.items.iter().filter(|(_, (_, key))| *key != newest) {
-            let ciphertext = self.envelope(&opened.label, value)?;
-            if item == WHOLE_SECRET {
-                renewed.spec.data = Some(ciphertext);
-            } else {
-                renewed.spec.encrypted_data.insert(item.clone(), ciphertext);
-            }
-        }
-        let annotations = renewed.metadata.annotations.get_or_insert_default();
-        annotations.insert(annotation::SEALED_WITH.to_owned(), newest.to_string());
-        Ok(renewed)
-    }
-
-    fn envelope(&self, label: &str, value: &Plaintext) -> Result<String, SealError> {
-        Ok(Envelope::seal(&self.0, label, value.expose())?.to_string())
+        label: &str,
+        item: &str,
+        value: &Plaintext,
+    ) -> Result<String, SealError> {
+        Ok(Envelope::seal(&self.0, binding(label, item), value.expose())?.to_string())
     }
 }
 

@@ -157,7 +157,7 @@ fn a_placeholder_is_refused_only_where_the_scope_binds_it() {
         ("tenant", true, true),
     ] {
         let seals = |namespace, name| {
-            sealer(0).seal_value(&scope.parse().unwrap(), namespace, name, &"x".into()).is_ok()
+            sealer(0).seal_value(&scope.parse().unwrap(), namespace, name, "", &"x".into()).is_ok()
         };
         assert_eq!((seals("red-dev", "${A}"), seals("${A}", "db")), (as_name, as_namespace));
     }
@@ -199,9 +199,13 @@ fn the_deprecated_form_opens_under_the_objects_own_name() {
     let inner = json!({"metadata": {"name": "x", "uid": "1"}, "data": {"a": "MQ=="}, "stringData": {"b": "2"}});
     let mut object = sealed(0, "strict");
     object.spec.data = Some(
-        Envelope::seal(&pair(0).1.into(), "red-dev/db", inner.to_string().as_bytes())
-            .unwrap()
-            .to_string(),
+        Envelope::seal(
+            &pair(0).1.into(),
+            crate::crypto::Binding { label: "red-dev/db", item: "" },
+            inner.to_string().as_bytes(),
+        )
+        .unwrap()
+        .to_string(),
     );
     assert!(matches!(unseal(&object, &keys(1)), Err(UnsealError::BothForms)));
 

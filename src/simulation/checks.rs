@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::World;
 use super::server::{HOME, NAMESPACES};
-use crate::crypto::Fingerprint;
+use crate::crypto::{EnvelopeKind, Fingerprint};
 use crate::instance::KeyRecord;
-use crate::keyring::Key;
+use crate::keyring::{Key, Keyring};
 
 impl World {
     pub fn check_replicas(&mut self) {
@@ -20,9 +20,9 @@ impl World {
                 .retired_on_record
                 .retain(|key| server.reachable_records().any(|(_, it)| it.retired.contains(key)));
             replica.has_had_traces = replica.has_had_traces && server.has_traces_of_keys();
-            let offered = replica.keeper.view().and_then(|view| view.record.offered());
+            let offers = replica.keeper.view().map(|view| view.record.offers()).unwrap_or_default();
             assert!(
-                offered.is_none_or(|key| !replica.retired_on_record.contains(&key)),
+                offers.iter().all(|key| !replica.retired_on_record.contains(key)),
                 "a retired key is offered"
             );
         }
@@ -51,7 +51,9 @@ impl World {
         if self.server.is_keyring_forbidden {
             self.settle();
             assert!(
-                self.offers().all(|key| key.is_none()),
+                EnvelopeKind::ALL
+                    .into_iter()
+                    .all(|kind| self.offers(kind).all(|key| key.is_none())),
                 "a controller that is blind offers a key"
             );
             self.server.toggle_keyring_rights();
@@ -69,23 +71,44 @@ impl World {
             let is_retired = keyring.retired().contains_key(key);
             assert!(opens || is_retired || at_home.lost.contains(key), "{key} was lost in silence");
         }
+        for kind in EnvelopeKind::ALL {
+            self.check_offer(kind, &keyring, &records, &retired);
+        }
+    }
+
+    /// `records` and `retired` are from before the accidents stopped.
+    fn check_offer(
+        &self,
+        kind: EnvelopeKind,
+        keyring: &Keyring,
+        records: &[KeyRecord],
+        retired: &BTreeSet<Fingerprint>,
+    ) {
+        let at_home = self.server.record(HOME).cloned().unwrap_or_default();
         // A follower may remember a record that has since been rolled back, and then offers nothing.
-        assert!(self.offers().flatten().all(|key| Some(key) == at_home.offered()), "offers differ");
         assert!(
-            (0..NAMESPACES).map(|place| self.server.record(place)?.offered()).all_equal(),
+            self.offers(kind).flatten().all(|key| Some(key) == at_home.offered(kind)),
+            "offers differ"
+        );
+        assert!(
+            (0..NAMESPACES).map(|place| self.server.record(place)?.offered(kind)).all_equal(),
             "records differ"
         );
-        let Some(offered) = at_home.offered() else {
-            let sealing = keyring.sealing_key().map(Key::fingerprint);
-            let has_cause = !at_home.lost.is_empty()
+        let Some(offered) = at_home.offered(kind) else {
+            let sealing = keyring.sealing_key(kind).map(Key::fingerprint);
+            let has_cause = !self.server.envelopes.contains(&kind)
+                || !at_home.lost.is_empty()
                 || sealing.is_none_or(|key| at_home.retired.contains(&key));
             return assert!(has_cause, "a good key is withheld");
         };
         assert!(!retired.contains(&offered), "a retired key seals again");
-        for record in &records {
-            let was_replaced = record.opening.iter().skip(1).contains(&offered);
+        assert!(self.server.envelopes.contains(&kind), "an envelope that is turned off is offered");
+        for record in records {
+            let older = record.opening.iter().skip_while(|key| Some(**key) != record.offered(kind));
+            let was_replaced = older.skip(1).contains(&offered);
             assert!(
-                !was_replaced || record.offered().is_none_or(|key| !at_home.lost.contains(&key)),
+                !was_replaced
+                    || record.offered(kind).is_none_or(|key| !at_home.lost.contains(&key)),
                 "an older key stands in for a lost one"
             );
         }
@@ -100,10 +123,10 @@ impl World {
     }
 
     /// By each record, and by each replica over HTTP.
-    fn offers(&self) -> impl Iterator<Item = Option<Fingerprint>> {
+    fn offers(&self, kind: EnvelopeKind) -> impl Iterator<Item = Option<Fingerprint>> {
         let views =
             self.replicas.iter().flatten().map(|it| it.keeper.view().map(|view| &view.record));
         let records = (0..NAMESPACES).map(|place| self.server.record(place));
-        views.chain(records).map(|record| record?.offered())
+        views.chain(records).map(move |record| record?.offered(kind))
     }
 }

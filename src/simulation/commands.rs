@@ -45,7 +45,8 @@ static DEPLOYMENTS: LazyLock<[Installed; 3]> = LazyLock::new(|| {
 });
 
 pub fn renew(server: &mut Server, now: Timestamp) -> String {
-    let Some(key) = server.new_key() else { return "no key is left to renew with".into() };
+    let kind = *pick(&server.envelopes);
+    let Some(key) = server.new_key(kind) else { return "no key is left to renew with".into() };
     let mut keyring = server.keyring.value.clone().unwrap_or_default();
     let what = format!("keys renew makes {}", key.fingerprint());
     keyring.renew(key, now, Duration::ZERO);
@@ -92,8 +93,10 @@ pub fn retire(server: &mut Server, now: Timestamp) -> String {
             "a key in use was erased"
         );
     }
-    if history.needs_successor(doomed, &keyring) {
-        let Some(successor) = server.new_key() else { return "no key is left to succeed".into() };
+    for kind in history.successors(doomed, &keyring, &server.envelopes) {
+        let Some(successor) = server.new_key(kind) else {
+            return "no key is left to succeed".into();
+        };
         keyring.renew(successor, now, Duration::ZERO);
     }
     keyring.retire(doomed, now);

@@ -1,5 +1,5 @@
 //! Replicas and the CLI over a fake API server, in seeded random order, with crashes, rollbacks,
-//! lost rights and retirements. The decisions are the real ones; only the requests are not.
+//! lost rights, retirements and changes of envelope. The decisions are the real ones; only the requests are not.
 //!
 //! `SIMULATION_SEEDS=0..50000 cargo test --lib simulation` plays more. A failure tells its story.
 
@@ -37,6 +37,7 @@ impl World {
     }
 
     fn play(&mut self) {
+        self.story.push(self.server.choose_envelopes());
         self.start(0);
         self.elect(0);
         for _ in 0..MOVES {
@@ -61,6 +62,9 @@ impl World {
             4 => self.elect(replica),
             5..=7 => {
                 (0..REPLICAS).for_each(|replica| drop(self.crash(replica)));
+                if fastrand::u8(..3) == 0 {
+                    self.story.push(self.server.choose_envelopes());
+                }
                 let what = self.roll_back();
                 self.start(replica);
                 self.elect(replica);

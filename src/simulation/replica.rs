@@ -49,6 +49,7 @@ impl Replica {
         let rules = Rules {
             home: namespace(HOME),
             access: KeyringAccess::Manage,
+            envelopes: server.envelopes.clone(),
             renewal: RenewalPolicy::default(),
             activation_delay: Duration::ZERO,
             leaders_head_start: Duration::from_secs(2),
@@ -112,7 +113,7 @@ impl Replica {
                 Event::Read(Err(ReadFailure::Forbidden))
             }
             Phase::Asks(Action::Read) => Event::Read(Ok(self.look(server))),
-            Phase::Asks(Action::MakeKey) => Event::KeyMade(server.new_key()),
+            Phase::Asks(Action::MakeKey(kind)) => Event::KeyMade(server.new_key(kind)),
             Phase::Asks(Action::Write(_)) if !leads => Event::Written(None),
             Phase::Asks(Action::Write(keyring) | Action::WriteBack(keyring)) => {
                 self.write(server, keyring)

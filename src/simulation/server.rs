@@ -7,14 +7,15 @@ use jiff::Timestamp;
 
 use crate::api::{Condition, Namespace, Receipt, SealedSecret, Secret, condition};
 use crate::controller::claimant::Stored;
-use crate::crypto::Fingerprint;
+use crate::crypto::{EnvelopeKind, Fingerprint, Recipient};
 use crate::instance::{KeyRecord, Published};
-use crate::keyring::examples::{id, key};
+use crate::keyring::examples::{AGE, id, key};
 use crate::keyring::{Key, Keyring};
 use crate::sealing::{SealOptions, Sealer, stamp_of};
 
 pub const NAMESPACES: usize = 3;
 pub const HOME: usize = 0;
+/// Of each kind.
 const KEYS: usize = 8;
 
 pub fn namespace(place: usize) -> Namespace {
@@ -49,14 +50,23 @@ pub struct Server {
     /// These two hinder the controller, and not the CLI.
     pub is_keyring_forbidden: bool,
     pub is_unreachable: [bool; NAMESPACES],
-    keys_made: usize,
+    /// What the Deployment says. A replica reads it when it starts.
+    pub envelopes: Vec<EnvelopeKind>,
+    keys_made: [usize; 2],
 }
 
 impl Server {
     /// None once the keys that the tests share are used up.
-    pub fn new_key(&mut self) -> Option<Key> {
-        self.keys_made += 1;
-        (self.keys_made <= KEYS).then(|| key(self.keys_made - 1))
+    pub fn new_key(&mut self, kind: EnvelopeKind) -> Option<Key> {
+        let made = &mut self.keys_made[kind as usize];
+        *made += 1;
+        (*made <= KEYS).then(|| key(AGE * kind as usize + *made - 1))
+    }
+
+    pub fn choose_envelopes(&mut self) -> String {
+        use EnvelopeKind::{Age, Rsa};
+        self.envelopes = super::pick(&[&[Rsa][..], &[Rsa, Age], &[Rsa, Age], &[Age]]).to_vec();
+        format!("the envelopes are {:?}", self.envelopes)
     }
 
     pub fn record(&self, place: usize) -> Option<&KeyRecord> {
@@ -127,7 +137,7 @@ impl Server {
 
     /// A developer seals with what is offered there, and the controller gives it a receipt.
     pub fn seal(&mut self, place: usize) -> String {
-        let Some(key) = self.record(place).and_then(KeyRecord::offered) else {
+        let Some(key) = self.record(place).and_then(|it| fastrand::choice(it.offers())) else {
             return "nothing is offered to seal with".into();
         };
         let mut sealed = sealed_with(key, place);
@@ -165,6 +175,10 @@ impl Server {
     }
 }
 
+fn numbers() -> impl Iterator<Item = usize> {
+    (0..KEYS).chain(AGE..AGE + KEYS)
+}
+
 fn sealed_with(fingerprint: Fingerprint, place: usize) -> SealedSecret {
     static SEALED: LazyLock<Vec<[SealedSecret; NAMESPACES]>> = LazyLock::new(|| {
         let seal = |number, place| {
@@ -172,12 +186,17 @@ fn sealed_with(fingerprint: Fingerprint, place: usize) -> SealedSecret {
                 Secret { data: [("a".into(), "b".into())].into(), ..Secret::default() };
             (secret.metadata.namespace, secret.metadata.name) =
                 (Some(namespace(place).to_string()), Some("db".into()));
-            let sealer = Sealer::new(key(number).certificate().clone(), Timestamp::now()).unwrap();
+            let key = key(number);
+            let recipient = match key.private_key().age_recipient() {
+                Some(recipient) => Recipient::from(recipient.clone()),
+                None => key.certificate().unwrap().clone().into(),
+            };
+            let sealer = Sealer::new(recipient, Timestamp::now()).unwrap();
             let mut sealed = sealer.seal(&secret, &SealOptions::default()).unwrap();
             sealed.metadata.generation = Some(1);
             sealed
         };
-        (0..KEYS).map(|number| std::array::from_fn(|place| seal(number, place))).collect()
+        numbers().map(|number| std::array::from_fn(|place| seal(number, place))).collect()
     });
-    SEALED[(0..KEYS).find(|number| id(*number) == fingerprint).unwrap()][place].clone()
+    SEALED[numbers().position(|number| id(number) == fingerprint).unwrap()][place].clone()
 }

@@ -79,7 +79,7 @@ fn a_file_that_is_not_understood_is_refused() {
     let s = Scenario::new();
     repository(&s);
     for (from, to, phrase) in [
-        ("version: 1", "version: 2\nnew: true", "reads only `version: 1`"),
+        ("version: 1", "version: 3\nnew: true", "reads only `version: 1`"),
         ("version: 1", "", "reads only `version: 1`"),
         (
             "namespaces:",

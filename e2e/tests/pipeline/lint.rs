@@ -176,7 +176,7 @@ fn another_key_and_a_certificate_at_its_end() {
         assert_eq!(found.len(), expected, "{found:?}");
         assert!(found.iter().all(|f| f.ends_with(".tenantseal.yaml:3 certificate-expiry")));
     }
-    s.write(".tenantseal.yaml", "version: 2");
+    s.write(".tenantseal.yaml", "version: 3");
     assert!(findings(&s, &["-f", "all"]).concat().ends_with(".tenantseal.yaml:1 invalid"));
 }
 

@@ -15,6 +15,7 @@ use super::objects::Explain;
 use super::sealed::sealed_secrets;
 use crate::api::{ControllerId, Namespace, SealedSecret};
 use crate::cli::terminal::{age, describe};
+use crate::crypto::EnvelopeKind;
 use crate::instance::{Claim, Coverage, Holder, Published};
 use crate::sealing::current_status;
 
@@ -155,11 +156,13 @@ impl Summary {
             maps.rival(installed, there, Claim::Id)
                 .map(|rival| format!("{rival} has its id in {there}"))
         });
+        let missing_offer = installed.missing_offer(keys);
         let troubles = [
             (ready_replicas == Some(0), "no replica is ready"),
             (installed.ensure_list().is_err(), "its list of namespaces is missing"),
             (!keys.lost.is_empty(), "a key is lost"),
-            (keys.certificate.is_none(), "it offers no certificate"),
+            (missing_offer == Some(EnvelopeKind::Rsa), "it offers no certificate"),
+            (missing_offer == Some(EnvelopeKind::Age), "it offers no age recipient"),
             (
                 keys.certificate.as_ref().is_some_and(|it| it.not_after() < Timestamp::now()),
                 "its certificate has expired",

@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::claims;
 use super::objects::Explain;
 use crate::api::{ControllerId, Namespace, ObjectName, SealedSecret, label};
+use crate::crypto::EnvelopeKind;
 use crate::instance::{
-    Coverage, Instance, KeyringAddress, ListProblem, Published, Reading, Settings,
+    Coverage, Instance, KeyRecord, KeyringAddress, ListProblem, Published, Reading, Settings,
     controller_container, listed_namespaces,
 };
 
@@ -121,6 +122,15 @@ impl Installed {
     pub fn settings(&self) -> Option<&Settings> {
         let certain = self.declared.iter().filter(|declared| declared.unknowns.is_empty());
         certain.chain(&self.running).chain(&self.declared).find_map(|it| it.settings.as_ref())
+    }
+
+    /// An envelope that `record` should have a key on offer for, and has none. If the settings are
+    /// not known, any offer will do.
+    pub fn missing_offer(&self, record: &KeyRecord) -> Option<EnvelopeKind> {
+        match self.settings().map(Settings::envelopes) {
+            Some(kinds) => kinds.into_iter().find(|kind| record.offered(*kind).is_none()),
+            None => record.offers().is_empty().then_some(EnvelopeKind::Rsa),
+        }
     }
 
     /// Each reason why the instance may serve more than [`Self::coverage`] and [`Self::serves`] say.

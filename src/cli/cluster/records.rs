@@ -16,7 +16,7 @@ use super::objects::{Explain, FIELD_MANAGER, is_forbidden, is_lost_race};
 use crate::api::Namespace;
 use crate::cli::terminal::{describe, warn};
 use crate::crypto::Fingerprint;
-use crate::instance::{CERTIFICATE_ENTRY, Coverage, Instance, KeyHistory, Published};
+use crate::instance::{Coverage, Instance, KeyHistory, OFFER_ENTRIES, Published};
 
 const REQUESTS_AT_ONCE: usize = 16;
 /// A controller that can see the keyring has published a change by then.
@@ -86,7 +86,7 @@ async fn record_retirement_in(
         if Instant::now() >= our_turn {
             published.keys = published.keys.with_retired(key);
             let data = map.data.get_or_insert_default();
-            data.remove(CERTIFICATE_ENTRY);
+            data.retain(|entry, _| !OFFER_ENTRIES.contains(&entry.as_str()));
             data.extend(published.entries());
             attempts += 1;
             match api

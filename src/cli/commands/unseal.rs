@@ -21,7 +21,7 @@ use crate::manifest::Writer;
   tenantseal unseal --key backup.yaml -f sealed.yaml
   tenantseal unseal --key old.pem new.pem -f secrets/ | kubectl apply -f -")]
 pub struct Args {
-    /// PEM files, key Secrets, keyring Secrets, or Lists of them
+    /// PEM files, age identities, key Secrets, keyring Secrets, or Lists of them
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     key: Vec<PathBuf>,
     #[command(flatten)]

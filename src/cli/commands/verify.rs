@@ -59,7 +59,7 @@ struct Asker {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let files = args.input.survey_sealed()?;
-    let flags = RecipientFlags { cert: None, controller: args.controller };
+    let flags = RecipientFlags { controller: args.controller, ..RecipientFlags::default() };
     let finder = Finder::new(&flags, &args.cluster, Search::Usual);
     let mut asker = Asker { finder, silent: HashMap::new() };
     let progress = ProgressBar::new(files.len() as u64).with_finish(ProgressFinish::AndClear);

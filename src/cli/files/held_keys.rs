@@ -3,8 +3,8 @@
 use data_encoding::BASE64_MIME_PERMISSIVE;
 
 use crate::api::{Secret, label};
-use crate::crypto::{Fingerprint, PrivateKey};
-use crate::manifest::{Descendant, Object};
+use crate::crypto::{Fingerprint, IDENTITY_MARK, PrivateKey};
+use crate::manifest::{Descendant, Node, Object};
 
 /// A private key by its fingerprint; `None` for one that is damaged, encrypted or of another kind.
 pub type KeyId = Option<Fingerprint>;
@@ -12,22 +12,26 @@ pub type KeyId = Option<Fingerprint>;
 const KEY_ITEM: &str = "tls.key";
 /// How the base64 of `-----BEGIN` starts.
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJT";
+/// And that of an age identity.
+pub const IDENTITY_IN_BASE64: &str = "QUdFLVNFQ1JFVC1LRVkt";
 
 pub fn in_items(secret: &Secret) -> Vec<KeyId> {
-    secret.data.values().flat_map(|value| in_pem(value.expose())).collect()
+    secret.data.values().flat_map(|value| in_bytes(value.expose())).collect()
 }
 
-/// The keys in PEM, or in the base64 of it that `kubectl get -o jsonpath` prints.
+/// The keys in PEM or an age identity file, or in the base64 of one that `kubectl get -o jsonpath` prints.
 pub fn in_text(text: &str) -> Vec<KeyId> {
     let decoded = BASE64_MIME_PERMISSIVE.decode(text.trim().as_bytes());
-    in_pem(decoded.as_deref().unwrap_or(text.as_bytes()))
+    in_bytes(decoded.as_deref().unwrap_or(text.as_bytes()))
 }
 
-fn in_pem(bytes: &[u8]) -> Vec<KeyId> {
-    if !str::from_utf8(bytes).is_ok_and(|text| text.contains("PRIVATE KEY-----")) {
+fn in_bytes(bytes: &[u8]) -> Vec<KeyId> {
+    if !str::from_utf8(bytes)
+        .is_ok_and(|text| text.contains("PRIVATE KEY-----") || text.contains(IDENTITY_MARK))
+    {
         return Vec::new();
     }
-    match PrivateKey::each_from_pem(bytes) {
+    match PrivateKey::each_in(bytes) {
         Ok(keys) if !keys.is_empty() => {
             keys.iter().map(|key| key.as_ref().ok().map(PrivateKey::fingerprint)).collect()
         }
@@ -38,12 +42,17 @@ fn in_pem(bytes: &[u8]) -> Vec<KeyId> {
 /// For text that does not parse. A SealedSecret may have an item `tls.key` too, but sealed.
 pub fn may_be_backup(text: &str) -> bool {
     let is_only_sealed = text.contains("encryptedData") && !text.contains(PEM_IN_BASE64);
-    text.contains(label::KEY) || (text.contains(KEY_ITEM) && !is_only_sealed)
+    text.contains(label::KEY)
+        || text.contains(IDENTITY_IN_BASE64)
+        || (text.contains(KEY_ITEM) && !is_only_sealed)
 }
 
 /// For a Secret whose values cannot be read, because it is damaged or SOPS encrypted them.
 pub fn has_key_item(secret: &Object) -> bool {
-    ["data", "stringData"].iter().any(|field| secret.node.at(&[field, KEY_ITEM]).is_some())
+    let fields = ["data", "stringData"].into_iter().filter_map(|field| secret.node.get(field));
+    let is_key =
+        |item: &str| item == KEY_ITEM || (item.starts_with("age-") && item.ends_with(".key"));
+    fields.flat_map(Node::entries).any(|(item, _)| is_key(item))
 }
 
 /// For an object of another kind, such as a kubeconfig or a backup whose `kind` is misspelt.

@@ -9,7 +9,7 @@ use super::clear_text;
 use super::held_keys::{self, KeyId};
 use super::suffix;
 use crate::api::{SealedSecret, Secret, annotation, label};
-use crate::crypto::{Certificate, Envelope, Fingerprint, PrivateKey};
+use crate::crypto::{AgeRecipient, Certificate, Envelope, Fingerprint, PrivateKey};
 use crate::keyring::is_keyring;
 use crate::manifest::objects::{self, SEALED_METADATA, shown};
 use crate::manifest::{Node, Object, Source, Stream, read_bytes};
@@ -100,6 +100,7 @@ impl<'a> Output<'a> {
         if held_keys::may_be_backup(old) {
             vec![Loss::new(Weight::Key, "its content (perhaps a backup of keys)")]
         } else if both(|text| Certificate::from_pem(text.as_bytes()).is_ok())
+            || both(|text| AgeRecipient::all_in(text).is_ok())
             || both(|text| text.parse::<Envelope>().is_ok())
         {
             Vec::new()

@@ -1,6 +1,9 @@
-//! Whether a SealedSecret has left the place that it was sealed for, as far as its template tells.
+//! Whether a SealedSecret has left the place that it was sealed for. An age value says where it
+//! belongs; for the others, the template may tell.
 
-use crate::api::{Scope, SealedSecret};
+use crate::api::{Scope, SealedSecret, TemplateMetadata};
+use crate::crypto::EnvelopeKind;
+use crate::sealing::{envelope_kinds, misplaced};
 
 pub struct Move {
     /// The field that changed.
@@ -9,8 +12,17 @@ pub struct Move {
 }
 
 pub fn find(sealed: &SealedSecret) -> Option<Move> {
+    let proven = misplaced(sealed).into_iter().next();
+    let proven = proven.map(|found| Move { path: ["spec", "encryptedData"], message: found.how });
+    proven.or_else(|| by_template(sealed))
+}
+
+/// All but what the age values show themselves.
+pub fn by_template(sealed: &SealedSecret) -> Option<Move> {
     let scope = sealed.scope().ok()?;
-    let then = &sealed.spec.template.metadata;
+    let no_record = TemplateMetadata::default();
+    let is_all_age = envelope_kinds(sealed).into_iter().eq([EnvelopeKind::Age]);
+    let then = if is_all_age { &no_record } else { &sealed.spec.template.metadata };
     let moved = |field, message| Some(Move { path: ["metadata", field], message });
     // An object written by hand around `--raw` values names its scope on the outside only.
     let records_scope = |old: &Scope| {

@@ -8,18 +8,20 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::folders::{self, Hidden};
+use super::held_keys::IDENTITY_IN_BASE64;
 use super::passed_over::{PassedOver, searchable_text};
 use super::streams::InputFlags;
 use crate::api::{Secret, label};
 use crate::cli::terminal::{note, warn};
-use crate::crypto::{Certificate, KeyError, PrivateKey};
+use crate::crypto::{Certificate, IDENTITY_MARK, KeyError, PrivateKey};
 use crate::keyring::{Key, Keyring, StoredKeyring, is_keyring};
 use crate::manifest::{Error, Object, Source, Stream, objects};
 
 const NONE_FOUND: &str = "no private key was found; name PEM files one by one";
-const NONE_IN_FILE: &str = "no private key: expected PEM, or Secrets with a tls.key";
+const NONE_IN_FILE: &str =
+    "no private key: expected PEM, or Secrets with a tls.key, or an age identity";
 
-/// The union of PEM files, key Secrets, keyring Secrets and lists of them. Each file must hold a key.
+/// The union of PEM files, age identities, key Secrets, keyring Secrets and lists of them. Each file must hold a key.
 /// A folder gives only its manifests, since an imported key may become the one that seals.
 pub fn load(paths: &[PathBuf]) -> Result<Keyring> {
     let (mut all, mut passed_over) = (Keyring::default(), PassedOver::default());
@@ -65,7 +67,9 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<PrivateKey>> {
 
 fn may_hold_key(path: &Path) -> bool {
     let text = searchable_text(path);
-    text.contains("PRIVATE KEY-----") || text.contains("tls.key")
+    ["PRIVATE KEY-----", "tls.key", IDENTITY_MARK, IDENTITY_IN_BASE64]
+        .iter()
+        .any(|mark| text.contains(mark))
 }
 
 /// `--key` takes all the paths after it. In `--key backup.yaml db.yaml`, with no other input, the
@@ -97,28 +101,31 @@ fn is_input_piped() -> bool {
 }
 
 fn each_key(source: Source) -> Result<Vec<Result<PrivateKey>>> {
-    if !is_pem(&source) {
+    if !is_bare(&source) {
         let keys_of =
             |found: Keyring| found.keys().iter().map(|key| key.private_key().clone()).collect_vec();
         let keys = keyrings(source)?.into_iter().map_ok(keys_of).flatten_ok();
         return Ok(keys.map(|key| Ok(key?)).collect());
     }
     let placed = |error: KeyError| anyhow::Error::from(source.place(None).error(error));
-    let keys = PrivateKey::each_from_pem(source.text.as_bytes()).map_err(placed)?;
+    let keys = PrivateKey::each_in(source.text.as_bytes()).map_err(placed)?;
     ensure!(!keys.is_empty(), source.place(None).error(NONE_IN_FILE));
     Ok(keys.into_iter().map(|key| key.map_err(placed)).collect())
 }
 
-/// In a manifest, PEM is indented or in quotes.
-fn is_pem(source: &Source) -> bool {
-    source.text.lines().any(|line| line.starts_with("-----BEGIN "))
-        || (source.text.contains("-----BEGIN ") && !source.text.contains("tls.key"))
+/// PEM or age identities. In a manifest, they are indented or in quotes.
+fn is_bare(source: &Source) -> bool {
+    let text = &source.text;
+    ["-----BEGIN ", IDENTITY_MARK].into_iter().any(|mark| {
+        text.lines().any(|line| line.starts_with(mark))
+            || (text.contains(mark) && !text.contains("tls.key") && !text.contains(".key:"))
+    })
 }
 
 /// The keys of a PEM file, or of each Secret. Some entry is an error or has a key.
 fn keyrings(source: Source) -> Result<Vec<Result<Keyring, Error>>> {
     let place = source.place(None);
-    let found = if is_pem(&source) {
+    let found = if is_bare(&source) {
         let pem = source.text.as_bytes();
         vec![from_pem(pem, pem).map_err(|error| place.clone().error(error))]
     } else {
@@ -136,7 +143,7 @@ fn keyrings(source: Source) -> Result<Vec<Result<Keyring, Error>>> {
 fn from_pem(keys: &[u8], certificate: &[u8]) -> Result<Keyring, KeyError> {
     let certificate = Certificate::from_pem(certificate).ok();
     let mut keyring = Keyring::default();
-    for key in PrivateKey::all_from_pem(keys)? {
+    for key in PrivateKey::all_in(keys)? {
         let paired =
             certificate.clone().and_then(|certificate| Key::from_pair(key.clone(), certificate));
         keyring.insert(paired.map_or_else(|| Key::without_certificate(key), Ok)?);
@@ -150,7 +157,14 @@ fn from_secret(object: &Object) -> Result<Keyring, Error> {
     let warn =
         |cause: &dyn std::fmt::Display| warn(object.error(&[], format_args!("skipped: {cause}")));
     if !is_keyring(&secret) {
-        return Ok(from_key_secret(&secret).inspect_err(|error| warn(error)).unwrap_or_default());
+        let mut keyring =
+            from_key_secret(&secret).inspect_err(|error| warn(error)).unwrap_or_default();
+        let (age_keys, damage) = Key::carried_by(&secret);
+        damage.iter().for_each(|damage| warn(damage));
+        for key in age_keys {
+            keyring.insert(key);
+        }
+        return Ok(keyring);
     }
     let stored = StoredKeyring::read(secret).map_err(|error| object.error(&[], error))?;
     stored.damage.iter().for_each(|damage| warn(damage));

@@ -1,16 +1,19 @@
-//! `.tenantseal.yaml`: rules from paths and namespaces to a controller id and a pinned certificate.
+//! `.tenantseal.yaml`: rules from paths and namespaces to a controller id and pinned public keys.
 
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use itertools::Itertools;
 
+use super::age::RecipientSource;
 use crate::api::ControllerId;
 use crate::manifest::objects::{check_fields, optional_text, string_list};
 use crate::manifest::{Error, Object, Place, Stream};
 
 pub const FILE_NAME: &str = ".tenantseal.yaml";
 pub const VERSION: &str = "1";
+/// Has `recipients`. A release that would seal with RSA in their place refuses this version.
+pub const AGE_VERSION: &str = "2";
 
 pub struct Config {
     /// Paths in rules start here.
@@ -26,6 +29,8 @@ pub struct Rule {
     pub namespaces: Patterns,
     pub id: Option<ControllerId>,
     pub certificate: Option<PathBuf>,
+    /// In the order of the file. A rule has these or a certificate, never both.
+    pub recipients: Vec<RecipientSource>,
 }
 
 #[derive(Clone)]
@@ -62,6 +67,10 @@ impl PartialEq for Patterns {
 }
 
 impl Rule {
+    pub fn pins_a_key(&self) -> bool {
+        self.certificate.is_some() || !self.recipients.is_empty()
+    }
+
     /// How closely its namespaces fit, if it is for this namespace and id at all.
     pub fn fit(&self, namespace: Option<&str>, id: Option<&ControllerId>) -> Option<usize> {
         let is_alone = namespace.is_some_and(|namespace| self.namespaces.written == [namespace]);
@@ -82,8 +91,9 @@ impl Config {
         let root = stream.objects().exactly_one().map_err(|_| {
             stream.source.place(None).error("expected one document, with `version` and `rules`")
         })?;
-        if root.text(&["version"]) != Some(VERSION) {
-            let problem = "this tenantseal reads only `version: 1`; correct it, or upgrade";
+        let version = root.text(&["version"]);
+        if ![Some(VERSION), Some(AGE_VERSION)].contains(&version) {
+            let problem = "this tenantseal reads only `version: 1` and 2; correct it, or upgrade";
             return Err(root.error(&["version"], problem));
         }
         check_fields(&root, &[], &["version", "rules"])?;
@@ -91,7 +101,10 @@ impl Config {
         let list = list.ok_or_else(|| root.error(&["rules"], "expected a list under `rules`"))?;
         let rules =
             list.elements().iter().map(|node| rule(&Object { node, ..root.clone() }, &folder));
-        let rules = rules.try_collect()?;
+        let rules: Vec<Rule> = rules.try_collect()?;
+        if version == Some(VERSION) && rules.iter().any(|rule| !rule.recipients.is_empty()) {
+            return Err(root.error(&["version"], "a rule with `recipients` needs `version: 2`"));
+        }
         Ok(Self { folder, stream, rules })
     }
 
@@ -115,7 +128,7 @@ impl Config {
         };
         let best: Vec<_> =
             equals.iter().filter(|(_, own)| !is_beaten(*own)).map(|(rule, _)| *rule).collect();
-        if !best.iter().map(|rule| (&rule.id, &rule.certificate)).all_equal() {
+        if !best.iter().map(|rule| (&rule.id, &rule.certificate, &rule.recipients)).all_equal() {
             let lines = best.iter().filter_map(|rule| rule.place.line).join(" and ");
             return Err(self.stream.source.place(None).error(format_args!(
                 "the rules on lines {lines} all match: narrow them, or pass --controller-id"
@@ -126,7 +139,12 @@ impl Config {
 }
 
 fn rule(object: &Object, folder: &Path) -> Result<Rule, Error> {
-    check_fields(object, &[], &["paths", "namespaces", "controllerId", "cert"])?;
+    check_fields(object, &[], &["paths", "namespaces", "controllerId", "cert", "recipients"])?;
+    let recipients = string_list(object, &["recipients"])?;
+    if recipients.is_empty() && object.node.get("recipients").is_some() {
+        return Err(object.error(&["recipients"], "this list is empty; name a recipient"));
+    }
+    let recipients = recipients.iter().map(|word| RecipientSource::parse(word, folder));
     let patterns = |field| {
         let written = string_list(object, &[field])?;
         if written.is_empty() && object.node.get(field).is_some() {
@@ -141,9 +159,13 @@ fn rule(object: &Object, folder: &Path) -> Result<Rule, Error> {
         namespaces: patterns("namespaces")?,
         id: id.map_err(|error| object.error(&["controllerId"], error))?,
         certificate: optional_text(object, &["cert"])?.map(|path| folder.join(path)),
+        recipients: recipients.try_collect().map_err(|e| object.error(&["recipients"], e))?,
     };
-    if rule.id.is_none() && rule.certificate.is_none() {
-        return Err(object.error(&[], "a rule needs a controllerId, a cert or both"));
+    match (&rule.id, &rule.certificate, rule.recipients.as_slice()) {
+        (None, None, []) => Err(object.error(&[], "a rule needs a controllerId, a cert or both")),
+        (_, Some(_), [_, ..]) => {
+            Err(object.error(&[], "a rule has a cert or recipients, not both"))
+        }
+        _ => Ok(rule),
     }
-    Ok(rule)
 }

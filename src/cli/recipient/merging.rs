@@ -76,7 +76,9 @@ impl Destination {
         items.extend(new.spec.encrypted_data.clone());
         check_size(&items, sealed)?;
         let replaces_all = items.len() == new.spec.encrypted_data.len();
-        match moves::find(sealed) {
+        let mut others = sealed.clone();
+        others.spec.encrypted_data.retain(|item, _| !secret.data.contains_key(item));
+        match moves::find(&others) {
             Some(_) if replaces_all => record_place(sealed, value)?,
             Some(moved) => bail!(
                 "its other items were {}, so they would not open together with a new one: undo \
@@ -92,12 +94,15 @@ impl Destination {
             Scope::Strict.annotate(annotations);
         }
         // The hint lists every key in use. A file without one gets none, to keep the diff small.
-        let key = outer.remove(annotation::SEALED_WITH).unwrap_or_default();
+        let keys = outer.remove(annotation::SEALED_WITH).unwrap_or_default();
 
         let hinted: Vec<_> = sealed.sealed_with().collect();
-        if !hinted.is_empty() && !hinted.contains(&key.as_str()) {
+        if !hinted.is_empty() && !keys.split(',').all(|key| hinted.contains(&key)) {
             let kept = hinted.into_iter().filter(|_| !replaces_all);
-            outer.insert(annotation::SEALED_WITH.into(), kept.chain([key.as_str()]).join(","));
+            outer.insert(
+                annotation::SEALED_WITH.into(),
+                kept.chain(keys.split(',')).unique().join(","),
+            );
         }
         put(value, ENCRYPTED_DATA, new.spec.encrypted_data)?;
         put(value, ANNOTATIONS, outer)?;

@@ -1,14 +1,16 @@
 //! Whom to seal for. Flags come first, then the nearest `.tenantseal.yaml`, then the cluster.
 
+pub mod age;
 pub mod certificates;
 pub mod config;
+mod live;
 pub mod merging;
 pub mod re_encrypting;
 mod remarks;
 mod remote;
 pub mod sealing;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -22,10 +24,10 @@ use remote::{Remote, Service};
 use crate::api::{ControllerId, Namespace, SealedSecret};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::terminal::{describe, note, one_line};
-use crate::crypto::Certificate;
+use crate::crypto::{self, Certificate, EnvelopeKind, Fingerprint};
 use crate::instance::Published;
 use crate::manifest::{Error, Object, Source};
-use crate::sealing::Sealer;
+use crate::sealing::{Sealer, age_recipients};
 
 const BITNAMI_SERVICE: &str = "sealed-secrets-controller";
 const BITNAMI_NAMESPACE: &str = "kube-system";
@@ -36,6 +38,14 @@ pub struct RecipientFlags {
     /// Sealing certificate [default: from .tenantseal.yaml, else from the cluster]
     #[arg(long, value_name = "FILE|URL")]
     pub cert: Option<String>,
+    /// How to encrypt [default: age if recipients are named or pinned, or the file has age values;
+    /// else rsa]
+    #[arg(long)]
+    pub envelope: Option<EnvelopeKind>,
+    /// Seal with age to this recipient, up to 8 times [default: from .tenantseal.yaml, else from
+    /// the cluster]
+    #[arg(long = "recipient", value_name = "FILE|age1pq…")]
+    pub recipients: Vec<String>,
     #[command(flatten)]
     pub controller: ControllerFlags,
 }
@@ -62,6 +72,8 @@ pub struct Target {
     pub namespace: Option<String>,
     /// Its controller-id label.
     pub id: Option<String>,
+    /// The keys that its age values are sealed to, if it exists already.
+    pub sealed_to: BTreeSet<Fingerprint>,
 }
 
 impl Target {
@@ -75,17 +87,29 @@ impl Target {
             file: object.stream.source.path.clone(),
             namespace: sealed.metadata.namespace.clone(),
             id: sealed.controller_id().map(str::to_owned),
+            sealed_to: age_recipients(sealed),
         }
     }
 }
 
 #[derive(Clone)]
 pub struct Found {
-    pub certificate: Certificate,
+    pub recipient: crypto::Recipient,
     pub id: Option<ControllerId>,
     pub origin: String,
     /// The controller's home, if the cluster told it.
     pub home: Option<Namespace>,
+    /// Every key that the controller has or had, if the cluster told an age recipient.
+    pub own_keys: Vec<Fingerprint>,
+}
+
+/// "key A", or "keys A, B".
+pub fn name_keys(recipient: &crypto::Recipient) -> String {
+    match recipient.fingerprints().as_slice() {
+        [one] if recipient.kind() == EnvelopeKind::Rsa => format!("key {one}"),
+        [one] => format!("age key {one}"),
+        several => format!("age keys {}", several.iter().join(", ")),
+    }
 }
 
 #[derive(Clone)]
@@ -119,7 +143,7 @@ pub struct Finder {
     remote: Option<Rc<Remote>>,
     default_namespace: Option<String>,
     configs: HashMap<PathBuf, Rc<Config>>,
-    certificates: HashMap<String, (Certificate, String)>,
+    public_keys: HashMap<String, (crypto::Recipient, String)>,
     published: HashMap<(Namespace, Option<ControllerId>), Answer>,
     named_service: Option<Option<Service>>,
     recipients: HashMap<Target, Recipient>,
@@ -137,7 +161,7 @@ impl Finder {
             remote: None,
             default_namespace: None,
             configs: HashMap::new(),
-            certificates: HashMap::new(),
+            public_keys: HashMap::new(),
             published: HashMap::new(),
             named_service: None,
             recipients: HashMap::new(),
@@ -167,26 +191,31 @@ impl Finder {
         if let Some(known) = self.recipients.get(target) {
             return Ok(known.clone());
         }
-        let Found { certificate, id, origin, .. } = self.certificate(target)?;
-        let key = certificate.fingerprint();
-        let sealer = Sealer::new(certificate, Timestamp::now()).context(origin.clone())?;
+        let Found { recipient, id, origin, .. } = self.find(target)?;
+        let keys = name_keys(&recipient);
+        let sealer = Sealer::new(recipient, Timestamp::now()).context(origin.clone())?;
         let controller = id.as_ref().map(|id| format!(" for controller {id}")).unwrap_or_default();
-        self.say_once(format!("sealing{controller} with key {key} from {origin}"));
+        self.say_once(format!("sealing{controller} with {keys} from {origin}"));
         let recipient = Recipient { sealer, id };
         self.recipients.insert(target.clone(), recipient.clone());
         Ok(recipient)
     }
 
-    /// The certificate for the working folder and `-n`. Says which it is.
-    pub fn certificate_for_here(&mut self) -> anyhow::Result<Found> {
-        let found = self.certificate(&Target::here(&self.cluster))?;
-        let Found { certificate, origin, .. } = &found;
-        let (key, until) = (certificate.fingerprint(), certificate.not_after());
-        note(one_line(&format!("key {key} from {origin}, valid until {until}")));
+    /// The certificate or the recipients for the working folder and `-n`. Says which they are.
+    pub fn find_for_here(&mut self) -> anyhow::Result<Found> {
+        let found = self.find(&Target::here(&self.cluster))?;
+        let Found { recipient, origin, .. } = &found;
+        let until = recipient.expires_at().map(|until| format!(", valid until {until}"));
+        note(one_line(&format!(
+            "{} from {origin}{}",
+            name_keys(recipient),
+            until.unwrap_or_default()
+        )));
         Ok(found)
     }
 
-    pub fn certificate(&mut self, target: &Target) -> anyhow::Result<Found> {
+    pub fn find(&mut self, target: &Target) -> anyhow::Result<Found> {
+        let envelope = self.envelope(target)?;
         let (mut id, rule) = self.id_and_rule(target)?;
         if let Some(location) = self.flags.cert.clone() {
             return self.cached(&location, id, |_| certificates::load(&location));
@@ -196,9 +225,13 @@ impl Finder {
         if self.search == Search::Unpinned
             && controller_namespace.is_some()
             && controller_id.is_none()
+            && self.flags.recipients.is_empty()
             && let Ok((_, at_home, _)) = self.discover(target, None)
         {
             id = Some(at_home);
+        }
+        if envelope == EnvelopeKind::Age {
+            return self.find_age(target, id, rule);
         }
         let pinned =
             rule.and_then(|rule| rule.certificate).filter(|_| self.search != Search::Unpinned);
@@ -226,7 +259,7 @@ impl Finder {
         }
         if self.search != Search::Unpinned
             && let Some((config, _)) = self.config(target.file.as_deref())?
-            && config.rules.iter().any(|rule| rule.certificate.is_some())
+            && config.rules.iter().any(Rule::pins_a_key)
         {
             let name = &config.stream.source.name;
             self.say_once(format!(
@@ -241,10 +274,14 @@ impl Finder {
             )
         })?;
         let origin = format!("ConfigMap {namespace}/{}", id.object_name());
+        if published.keys.certificate.is_none() && published.keys.recipient.is_some() {
+            bail!("{origin} has an age recipient and no certificate: pass --envelope age");
+        }
         let certificate = published.keys.certificate.with_context(|| {
             format!("{origin} has no certificate yet, or none that is safe to use; `tenantseal doctor` says why")
         })?;
-        Ok(Found { certificate, id: Some(id), origin, home: published.holder.home })
+        let (recipient, home) = (certificate.into(), published.holder.home);
+        Ok(Found { recipient, id: Some(id), origin, home, own_keys: Vec::new() })
     }
 
     /// Whether the object's controller can open it.
@@ -258,9 +295,10 @@ impl Finder {
         &mut self,
         target: &Target,
         sealed: &SealedSecret,
+        envelope: Option<EnvelopeKind>,
     ) -> anyhow::Result<SealedSecret> {
         let service = self.service(target)?;
-        self.remote()?.rotate(&service, sealed)
+        self.remote()?.rotate(&service, sealed, envelope)
     }
 
     /// The id from the flag, the label or the rule, and the rule of the nearest `.tenantseal.yaml`.
@@ -269,22 +307,28 @@ impl Finder {
         &mut self,
         target: &Target,
     ) -> anyhow::Result<(Option<ControllerId>, Option<Rule>)> {
-        let id = match &self.flags.controller.controller_id {
-            Some(id) => Some(id.clone()),
-            None => target.id.as_deref().map(str::parse).transpose()?,
-        };
+        let id = self.id_of(target)?;
         if id.is_some() && self.flags.cert.is_some() && self.search != Search::Unpinned {
             return Ok((id, None));
         }
-        let Some((config, file)) = self.config(target.file.as_deref())? else {
-            return Ok((id, None));
-        };
+        let rule = self.rule(target, id.as_ref())?;
+        Ok((id.or(rule.as_ref().and_then(|rule| rule.id.clone())), rule))
+    }
+
+    fn id_of(&self, target: &Target) -> anyhow::Result<Option<ControllerId>> {
+        match &self.flags.controller.controller_id {
+            Some(id) => Ok(Some(id.clone())),
+            None => Ok(target.id.as_deref().map(str::parse).transpose()?),
+        }
+    }
+
+    fn rule(&mut self, target: &Target, id: Option<&ControllerId>) -> anyhow::Result<Option<Rule>> {
+        let Some((config, file)) = self.config(target.file.as_deref())? else { return Ok(None) };
         let by_namespace = config.rules.iter().any(|rule| !rule.namespaces.written.is_empty());
         let namespace = target.namespace.clone();
         let namespace =
             namespace.or_else(|| by_namespace.then(|| self.default_namespace().ok())?);
-        let rule = config.rule_for(&file, namespace.as_deref(), id.as_ref())?.cloned();
-        Ok((id.or(rule.as_ref().and_then(|rule| rule.id.clone())), rule))
+        Ok(config.rule_for(&file, namespace.as_deref(), id)?.cloned())
     }
 
     /// The `.tenantseal.yaml` above the file, else above the working folder, with the path that
@@ -316,12 +360,12 @@ impl Finder {
         id: Option<ControllerId>,
         load: impl FnOnce(&mut Self) -> anyhow::Result<(Certificate, String)>,
     ) -> anyhow::Result<Found> {
-        let (certificate, origin) = match self.certificates.get(key) {
+        let (recipient, origin) = match self.public_keys.get(key) {
             Some(known) => known.clone(),
-            None => load(self)?,
+            None => load(self).map(|(certificate, origin)| (certificate.into(), origin))?,
         };
-        self.certificates.insert(key.to_owned(), (certificate.clone(), origin.clone()));
-        Ok(Found { certificate, id, origin, home: None })
+        self.public_keys.insert(key.to_owned(), (recipient.clone(), origin.clone()));
+        Ok(Found { recipient, id, origin, home: None, own_keys: Vec::new() })
     }
 
     fn remote(&mut self) -> anyhow::Result<Rc<Remote>> {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Finder, Target};
@@ -10,14 +11,25 @@ use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, put};
 use crate::cli::files::streams::{placed, sealed_objects};
 use crate::cli::files::{saving, suffix};
 use crate::cli::terminal::note;
-use crate::crypto::PrivateKey;
+use crate::crypto::{EnvelopeKind, PrivateKey, Recipient};
 use crate::manifest::{Object, Stream};
-use crate::sealing;
+use crate::sealing::{self, age_recipients, age_values, ciphertexts};
 
-/// Each stream's text under the newest key: offline with `keys`, else through the controller.
+const NEEDS_VALUES: &str = "pass --key, or --from-cluster";
+
+/// Who knows the values.
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    /// It seals them again itself, and only to its own keys.
+    Controller,
+    Keys(&'a [PrivateKey]),
+    LiveSecrets,
+}
+
+/// Each stream's text under the newest key, or for the recipients that are named or pinned.
 pub fn renewed_texts(
     streams: &[Stream],
-    keys: Option<&[PrivateKey]>,
+    values: Values,
     finder: &mut Finder,
 ) -> anyhow::Result<Vec<String>> {
     // It draws only on a terminal.
@@ -28,7 +40,7 @@ pub fn renewed_texts(
         let mut changes = Vec::new();
         for object in sealed_objects(stream) {
             let sealed = placed(&object, finder.cluster())?;
-            let value = renew(&object, &sealed, keys, finder)
+            let value = renew(&object, &sealed, values, finder)
                 .and_then(|renewed| with_ciphertext_of(&object, &sealed, &renewed));
             let value = value.with_context(|| object.place(&[]))?;
             changes.push((object, value));
@@ -66,17 +78,78 @@ pub fn save_all(streams: &[Stream], texts: &[String]) -> anyhow::Result<()> {
 fn renew(
     object: &Object,
     sealed: &SealedSecret,
-    keys: Option<&[PrivateKey]>,
+    values: Values,
     finder: &mut Finder,
 ) -> anyhow::Result<SealedSecret> {
     let target = Target::of(object, sealed);
-    match keys {
-        Some(keys) => Ok(finder
-            .recipient(&target)?
-            .sealer
-            .reencrypt(sealed, &sealing::open(sealed, keys)?)?),
-        None => finder.rotate(&target, sealed),
+    let sealer = match values {
+        Values::Controller => return through_controller(&target, sealed, finder),
+        _ => finder.recipient(&target)?.sealer,
+    };
+    let opened = match values {
+        Values::Keys(keys) => sealing::open(sealed, keys)?,
+        // It may not be applied yet.
+        _ if is_sealed_to(sealed, sealer.recipient()) => return Ok(sealed.clone()),
+        _ => finder.open_from_cluster(sealed)?,
+    };
+    let renewed = sealer.reencrypt(sealed, &opened)?;
+    for dropped in target.sealed_to.difference(&age_recipients(&renewed)) {
+        finder.say_once(format!("warning: key {dropped} will no longer open what it did"));
     }
+    Ok(renewed)
+}
+
+fn through_controller(
+    target: &Target,
+    sealed: &SealedSecret,
+    finder: &mut Finder,
+) -> anyhow::Result<SealedSecret> {
+    let named = match finder.envelope(target)? {
+        EnvelopeKind::Rsa if !target.sealed_to.is_empty() => {
+            bail!("a controller never turns an age value into an RSA one: {NEEDS_VALUES}")
+        }
+        EnvelopeKind::Rsa => None,
+        EnvelopeKind::Age => {
+            let (_, rule) = finder.id_and_rule(target)?;
+            finder.named_recipients(rule.as_ref())?
+        }
+    };
+    let is_flagged = !finder.flags.recipients.is_empty();
+    match &named {
+        Some((recipient, origin)) if is_flagged || recipient.fingerprints().len() > 1 => {
+            ensure!(
+                is_sealed_to(sealed, recipient),
+                "a controller seals only to its own key, not to the recipients from {origin}: \
+                 {NEEDS_VALUES}"
+            );
+            return Ok(sealed.clone());
+        }
+        _ => {}
+    }
+    let asked = finder.flags.envelope.or(named.as_ref().map(|_| EnvelopeKind::Age));
+    let renewed = finder.rotate(target, sealed, asked)?;
+    let wanted =
+        |item| asked.or(sealed.spec.encrypted_data.get(item).map(|it| EnvelopeKind::of(it)));
+    for (item, text) in ciphertexts(&renewed) {
+        ensure!(
+            wanted(item).is_none_or(|wanted| wanted == EnvelopeKind::of(text)),
+            "the controller's reply has {item} in the wrong envelope; upgrade the controller"
+        );
+    }
+    if let Some((_, origin)) = named.filter(|(pinned, _)| !is_sealed_to(&renewed, pinned)) {
+        finder.say_once(format!(
+            "warning: the controller's newest key is not the one from {origin}; run `tenantseal \
+             cert --pin`"
+        ));
+    }
+    Ok(renewed)
+}
+
+/// Whether every value is an age value that names exactly these recipients.
+fn is_sealed_to(sealed: &SealedSecret, recipient: &Recipient) -> bool {
+    let wanted = recipient.fingerprints();
+    let current = age_values(sealed).filter(|(_, it)| it.named_keys().iter().sorted().eq(&wanted));
+    current.count() == ciphertexts(sealed).count()
 }
 
 /// Takes nothing else from `renewed`, since Bitnami's controller drops labels and flattens templates.

@@ -10,10 +10,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Service as ServiceObject};
 use kube::api::{Api, ListParams};
 use tokio::runtime::Runtime;
 
-use crate::api::{ControllerId, Namespace, SealedSecret, is_object_name, label};
+use crate::api::{ControllerId, Namespace, SealedSecret, Secret, is_object_name, label};
 use crate::cli::cluster::ClusterFlags;
+use crate::cli::cluster::sealed::sealed_secret;
 use crate::cli::terminal::one_line;
 use crate::connect::Retries;
+use crate::crypto::EnvelopeKind;
 use crate::instance::Published;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -120,9 +122,35 @@ impl Remote {
         }
     }
 
-    /// The object, sealed with the controller's newest key.
-    pub fn rotate(&self, service: &Service, sealed: &SealedSecret) -> anyhow::Result<SealedSecret> {
-        match self.call(service, Method::POST, "rotate", serde_json::to_vec(sealed)?)? {
+    /// A SealedSecret and its Secret, as they are in the cluster.
+    pub fn live(
+        &self,
+        namespace: &Namespace,
+        name: &str,
+    ) -> anyhow::Result<(SealedSecret, Secret)> {
+        if !is_object_name(name) {
+            bail!("{name:?} is not a valid name for a Secret");
+        }
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), namespace.as_str());
+        let unreadable = |kind| format!("cannot read {kind} {namespace}/{name}");
+        let sealed = self.wait(sealed_secret(&self.client, namespace, name))?;
+        Ok((
+            sealed.with_context(|| unreadable("SealedSecret"))?,
+            self.wait(secrets.get(name))?.with_context(|| unreadable("Secret"))?,
+        ))
+    }
+
+    /// The object, sealed with the controller's newest keys. Each value keeps its envelope unless
+    /// age is asked for.
+    pub fn rotate(
+        &self,
+        service: &Service,
+        sealed: &SealedSecret,
+        envelope: Option<EnvelopeKind>,
+    ) -> anyhow::Result<SealedSecret> {
+        let route =
+            if envelope == Some(EnvelopeKind::Age) { "rotate?envelope=age" } else { "rotate" };
+        match self.call(service, Method::POST, route, serde_json::to_vec(sealed)?)? {
             (StatusCode::OK, body) => serde_json::from_slice(&body)
                 .map_err(|_| anyhow!("the reply of {service} is not a SealedSecret")),
             (status, body) => Err(refusal(service, status, &body)),

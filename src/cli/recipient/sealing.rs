@@ -212,6 +212,7 @@ impl SealFlags {
             file: self.output.path().or(input).map(Into::into),
             namespace: secret.metadata.namespace.clone(),
             id: secret.labels().get(label::CONTROLLER_ID).cloned(),
+            ..Target::default()
         })?;
         if recipient.id.is_none() {
             finder.say_once(

@@ -171,11 +171,11 @@ impl Claimant {
                 if !std::mem::replace(&mut self.has_told_keeper, true) {
                     return Action::TellKeeper(old.keys.clone());
                 }
-                if published.keys.certificate.is_some() {
+                if !published.keys.offers().is_empty() {
                     return Action::Wait(None);
                 }
                 // A keeper that cannot read the keyring never answers, and the offer must go.
-                published.keys = old.keys.without_certificate();
+                published.keys = old.keys.without_offers();
             }
             if *old == published && !*needs_rewrite {
                 // Equal, but all namespaces share the one certificate in it.
@@ -194,7 +194,7 @@ impl Claimant {
         let is_news = self.sent.as_ref().is_none_or(|sent| {
             let is_served = |reply: &Reply| reply.answer == Some(Answer::Served);
             let mut replies = published.joins.0.iter();
-            sent.keys.offered() != published.keys.offered()
+            sent.keys.offers() != published.keys.offers()
                 || replies
                     .any(|(key, reply)| is_served(reply) && sent.joins.0.get(key) != Some(reply))
         });

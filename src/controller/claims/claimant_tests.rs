@@ -107,10 +107,8 @@ fn a_record_that_says_more_is_overwritten_only_once_the_keeper_knows_it() {
     assert_eq!(run.step(Event::Woke), Action::Wait(None));
 
     // A keeper that is blind withdraws its certificate, and takes nothing in.
-    run.keys = run.keys.without_certificate();
-    assert!(
-        matches!(run.step(Event::Woke), Action::Write(it) if it.keys == more.without_certificate())
-    );
+    run.keys = run.keys.without_offers();
+    assert!(matches!(run.step(Event::Woke), Action::Write(it) if it.keys == more.without_offers()));
 
     run.history.absorb(&namespace("dev"), &more);
     run.keys = run.history.record(&keyring(&[0, 2], &[]), &keyring(&[0, 2], &[]));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::{Method, StatusCode, header};
+use axum::http::{Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -21,7 +21,8 @@ use crate::controller::context::Context;
 use crate::controller::keys::KeyView;
 use crate::controller::pool::Lane;
 use crate::controller::runtime::logging;
-use crate::sealing::{Opened, Opening, Sealer};
+use crate::crypto::EnvelopeKind;
+use crate::sealing::{Opened, Opening, Rotation, RotationError, Sealer, envelope_kinds};
 
 /// More than etcd stores in one object.
 const MAX_BODY_BYTES: usize = 2 << 20;
@@ -63,10 +64,7 @@ pub(super) fn main(context: Arc<Context>) -> Router {
     };
     Router::new()
         .route("/healthz", get(async || "ok\n"))
-        .route(
-            "/readyz",
-            get(async |State(service): State<Arc<Service>>| service.certificate().map(|_| "ok\n")),
-        )
+        .route("/readyz", get(ready))
         .route("/v1/cert.pem", get(certificate))
         .route("/v1/verify", post(verify))
         .route("/v1/rotate", post(rotate))
@@ -105,6 +103,10 @@ async fn measure(State(context): State<Arc<Context>>, request: Request, next: Ne
     response
 }
 
+async fn ready(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
+    service.keys()?.is_ready.then_some("ok\n").ok_or_else(no_key_yet)
+}
+
 async fn certificate(State(service): State<Arc<Service>>) -> Result<impl IntoResponse, Refusal> {
     Ok((
         [(header::CONTENT_TYPE, "application/x-pem-file")],
@@ -120,6 +122,7 @@ async fn verify(State(service): State<Arc<Service>>, body: Body) -> Result<&'sta
 
 async fn rotate(
     State(service): State<Arc<Service>>,
+    uri: Uri,
     body: Body,
 ) -> Result<impl IntoResponse, Refusal> {
     const FAILED: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
@@ -127,16 +130,16 @@ async fn rotate(
     let body = service.read(body).await?;
     let sealed = without_template(&body)?;
     let opened = service.open(&sealed, FAILED).await?;
-    let sealer = Sealer::new(service.certificate()?, Timestamp::now())
-        .map_err(|cause| refusal(FAILED, cause))?;
-    let reencrypt = move || -> Option<_> {
-        with_ciphertext_of(&body, &sealer.reencrypt(&sealed, &opened).ok()?)
+    let rotation = service.rotation(&sealed, &uri)?;
+    let reencrypt = move || {
+        let renewed = rotation.apply(&sealed, &opened).map_err(|cause| match cause {
+            RotationError::WouldDrop { .. } => refusal(StatusCode::CONFLICT, cause),
+            _ => refusal(FAILED, cause),
+        })?;
+        with_ciphertext_of(&body, &renewed).ok_or_else(|| refusal(FAILED, "cannot encrypt"))
     };
-    let reply = service.context.pool.run(&service.lane, reencrypt).await;
-    Ok((
-        [(header::CONTENT_TYPE, "application/json")],
-        reply.ok_or_else(|| refusal(FAILED, "cannot encrypt"))?,
-    ))
+    let reply = service.context.pool.run(&service.lane, reencrypt).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], reply))
 }
 
 impl Service {
@@ -145,7 +148,37 @@ impl Service {
     }
 
     fn certificate(&self) -> Result<crate::crypto::Certificate, Refusal> {
+        self.check_envelope(EnvelopeKind::Rsa, StatusCode::NOT_FOUND)?;
         self.keys()?.record.certificate.clone().ok_or_else(no_key_yet)
+    }
+
+    fn check_envelope(&self, kind: EnvelopeKind, status: StatusCode) -> Result<(), Refusal> {
+        let is_on = self.context.settings.envelopes().contains(&kind);
+        let cause = || refusal(status, format_args!("this controller's --envelopes lacks {kind}"));
+        is_on.then_some(()).ok_or_else(cause)
+    }
+
+    /// A caller may ask for `envelope=age`. It names no key, and nothing else is read.
+    fn rotation(&self, sealed: &SealedSecret, uri: &Uri) -> Result<Rotation, Refusal> {
+        let mut asked = uri.query().unwrap_or_default().split('&');
+        let converts_to_age = match asked.find_map(|pair| pair.strip_prefix("envelope=")) {
+            None => false,
+            Some("age") => true,
+            Some(_) => return Err(refusal(StatusCode::BAD_REQUEST, "envelope can only be age")),
+        };
+        let mut kinds =
+            if converts_to_age { [EnvelopeKind::Age].into() } else { envelope_kinds(sealed) };
+        if kinds.is_empty() {
+            kinds.extend(self.context.settings.envelopes().first());
+        }
+        let keys = self.keys()?;
+        let sealer = |kind| {
+            self.check_envelope(kind, StatusCode::CONFLICT)?;
+            Sealer::new(keys.record.offer(kind).ok_or_else(no_key_yet)?, Timestamp::now())
+                .map_err(|cause| refusal(StatusCode::INTERNAL_SERVER_ERROR, cause))
+        };
+        let offered = kinds.into_iter().map(sealer).collect::<Result<_, _>>()?;
+        Ok(Rotation { offered, own_keys: keys.live.clone(), converts_to_age })
     }
 
     fn admit(&self) -> Result<SemaphorePermit<'_>, Refusal> {
@@ -182,7 +215,7 @@ impl Service {
             pool.open(
                 &self.lane,
                 Opening::new(sealed, keys, None)?.without_diagnosis(),
-                &metrics.rsa_operations,
+                &metrics.key_operations,
             )
             .await
         };

@@ -141,10 +141,10 @@ impl Keys {
                         false => ReadFailure::Other,
                     }))
                 }
-                Action::MakeKey => {
+                Action::MakeKey(kind) => {
                     info!("making a key");
                     let settings = self.settings.key_settings();
-                    let key = pool::blocking(move || Key::generate(&settings)).await;
+                    let key = pool::blocking(move || Key::generate(kind, &settings)).await;
                     let key = key.map_err(|cause| format!("cannot make a key: {cause}"));
                     self.log.write.report(self.problem(key.as_ref().err()));
                     Event::KeyMade(key.ok())
@@ -187,7 +187,7 @@ impl Keys {
 
     fn publish(&mut self, next: &Action) {
         // Else the keeper is between two states, and a loss may be mended in a moment.
-        if matches!(next, Action::Wait(_) | Action::MakeKey)
+        if matches!(next, Action::Wait(_) | Action::MakeKey(_))
             || *self.views.borrow() != self.keeper.view().cloned()
         {
             let report = Report {

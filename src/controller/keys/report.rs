@@ -26,10 +26,19 @@ impl Report<'_> {
         metrics.lost_keys.set(self.keeper.view().map_or(0, |view| view.record.lost.len() as i64));
         metrics.damaged_items.set(stored.map_or(1, |stored| stored.damage.len() as i64));
         metrics.bytes.set(stored.map_or(0, |stored| stored.secret().value_bytes() as i64));
-        metrics.key_created.set(seconds(known.newest_key_made_at()));
+        // Of two kinds of key, the one that is further behind.
+        let kinds = self.settings.envelopes();
+        let made = kinds.iter().filter_map(|kind| known.newest_key_made_at(*kind));
+        metrics.key_created.set(seconds(made.min()));
         metrics.certificate_expiry.set(seconds(self.certificate().map(Certificate::not_after)));
-        let renewal = known.next_renewal(&self.settings.renewal()).filter(|_| !self.is_reader());
-        metrics.renewal_due.set(seconds(renewal.map(|(at, _)| at)));
+        for kind in &kinds {
+            let is_offered =
+                self.keeper.view().is_some_and(|it| it.record.offered(*kind).is_some());
+            metrics.offered.get_or_create(&[("envelope", kind.to_string())]).set(is_offered.into());
+        }
+        let due =
+            kinds.iter().filter_map(|kind| known.next_renewal(*kind, &self.settings.renewal()));
+        metrics.renewal_due.set(seconds(due.map(|(at, _)| at).min().filter(|_| !self.is_reader())));
     }
 
     pub fn alarms(&self) -> Vec<String> {
@@ -57,11 +66,15 @@ impl Report<'_> {
         if self.keeper.view().is_some() && !self.keeper.can_read() {
             alarms.push("cannot read the keyring, so its key may have been retired".into());
         }
-        if known.sealing_key().is_some()
-            && self.keeper.view().is_some()
-            && self.certificate().is_none()
-        {
-            alarms.push("no certificate is offered until that is mended".into());
+        for kind in self.settings.envelopes() {
+            let is_withheld =
+                self.keeper.view().is_some_and(|it| it.record.offered(kind).is_none());
+            let offer = kind.public_half();
+            if known.sealing_key(kind).is_some() && is_withheld {
+                alarms.push(format!("no {offer} is offered until that is mended"));
+            } else if known.can_seal() && is_withheld && self.is_reader() {
+                alarms.push(format!("no {offer} is offered until a manager makes an {kind} key"));
+            }
         }
         match self.stored {
             Err(FormatError::NotAKeyring) if !known.keys().is_empty() => alarms.push(

@@ -11,13 +11,16 @@ use crate::instance::{KeyHistory, KeyRecord};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyView {
-    /// Newest first. Each has been stored in the keyring's Secret.
+    /// Newest first, and only for the envelopes that are turned on. Each has been stored in the keyring's Secret.
     pub opening: Vec<PrivateKey>,
     pub live: BTreeSet<Fingerprint>,
     /// What to publish in home. It has no certificate while nothing can be sealed safely.
     pub record: KeyRecord,
     /// All that `record` takes into account.
     pub history: KeyHistory,
+    /// Whether the keyring has a key that is safe to seal with, even if its envelope is turned off.
+    /// In a rollout that changes the envelopes, only a ready replica gets to lead and make its key.
+    pub is_ready: bool,
     /// False if the keyring could never be read, so that a missing key says nothing.
     pub has_been_read: bool,
 }

@@ -20,7 +20,7 @@ pub struct Metrics {
     pub http_durations: Durations<2>,
     pub reconcile_duration: Histogram,
     pub queue_depth: Family<Labels<1>, Gauge>,
-    pub rsa_operations: Counter,
+    pub key_operations: KeyOperations,
     pub drift_repairs: Counter,
     pub namespace_state: Family<Labels<2>, Gauge>,
     pub claim_held: Family<Labels<2>, Gauge>,
@@ -28,6 +28,12 @@ pub struct Metrics {
     pub copies: Family<Labels<2>, Gauge>,
     pub leader: Gauge,
     pub keyring: KeyringMetrics,
+}
+
+#[derive(Default)]
+pub struct KeyOperations {
+    pub rsa: Counter,
+    pub age: Counter,
 }
 
 #[derive(Clone)]
@@ -40,6 +46,7 @@ pub struct KeyringMetrics {
     pub key_created: Gauge,
     pub certificate_expiry: Gauge,
     pub renewal_due: Gauge,
+    pub offered: Family<Labels<1>, Gauge>,
 }
 
 /// Bitnami's values for the `reason` of `unseal_errors_total`.
@@ -101,7 +108,10 @@ impl Metrics {
                 durations(),
             ),
             queue_depth: plain(ours, "queue_depth", "Objects that wait or are being reconciled"),
-            rsa_operations: plain(ours, "rsa_operations", "Private-key operations"),
+            key_operations: KeyOperations {
+                rsa: plain(ours, "rsa_operations", "Private-key operations with RSA keys"),
+                age: plain(ours, "age_operations", "Private-key operations with age keys"),
+            },
             drift_repairs: plain(
                 ours,
                 "drift_repairs",
@@ -143,6 +153,11 @@ impl Metrics {
                     ours,
                     "certificate_expiry_timestamp_seconds",
                     "When the sealing certificate expires",
+                ),
+                offered: plain(
+                    ours,
+                    "sealing_key_offered",
+                    "1 while a key of this envelope is offered",
                 ),
                 renewal_due: plain(
                     ours,

@@ -7,9 +7,10 @@ use itertools::Itertools;
 use crate::api::{
     KeyringRef, Namespace, ObjectName, ScopeError, ScopeKind, SealedSecret, Secret, label,
 };
+use crate::crypto::EnvelopeKind;
 use crate::instance::{JoinRules, Settings};
 use crate::keyring;
-use crate::sealing::PolicyInputs;
+use crate::sealing::{PolicyInputs, ciphertexts};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -17,6 +18,9 @@ pub struct Policy {
     allowed_scopes: Option<BTreeSet<ScopeKind>>,
     /// What `--join-scopes` leaves of them, in the policy for a joined namespace.
     join_scopes: Option<BTreeSet<ScopeKind>>,
+    /// No receipt needs to cover them: it holds only while its keys are in use, and the keys of an
+    /// envelope that is turned off are not.
+    envelopes: Vec<EnvelopeKind>,
     templates: bool,
     /// Whether the deprecated `spec.data` is accepted.
     whole_secrets: bool,
@@ -41,6 +45,10 @@ pub enum Refusal {
         "this controller runs with --disable-templates: remove spec.template.data and seal the finished values"
     )]
     Templates,
+    #[error(
+        "this controller's --envelopes lacks {kind}, the envelope of {item:.253}: add it there, or convert the file with `tenantseal re-encrypt --envelope`"
+    )]
+    Envelope { kind: EnvelopeKind, item: String },
     #[error("this controller does not accept the deprecated spec.data: seal the Secret again")]
     WholeSecret,
     #[error(
@@ -54,6 +62,7 @@ impl Policy {
         Self {
             allowed_scopes: flags.allowed_scopes.clone().map(BTreeSet::from_iter),
             join_scopes: None,
+            envelopes: flags.envelopes.clone(),
             templates: !flags.disable_templates,
             whole_secrets: flags.accept_deprecated_v1_data,
             key_namespaces: [home.clone(), keyring.namespace.clone()],
@@ -83,6 +92,10 @@ impl Policy {
         }
         if !self.whole_secrets && sealed.spec.whole_secret().is_some() {
             return Err(Refusal::WholeSecret);
+        }
+        let mut kinds = ciphertexts(sealed).map(|(item, text)| (item, EnvelopeKind::of(text)));
+        if let Some((item, kind)) = kinds.find(|(_, it)| !self.envelopes.contains(it)) {
+            return Err(Refusal::Envelope { kind, item: item.to_owned() });
         }
         Ok(())
     }

@@ -6,13 +6,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use prometheus_client::metrics::counter::Counter;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::{Semaphore, oneshot};
 
+use super::metrics::KeyOperations;
 use super::runtime::tasks::unless_cancelled;
 use crate::api::{SealedSecret, Secret};
-use crate::crypto::PrivateKey;
+use crate::crypto::{EnvelopeKind, PrivateKey};
 use crate::keyring::TrialOrder;
 use crate::sealing::{self, Opened, Opening, UnsealError};
 
@@ -84,13 +84,16 @@ impl Pool {
         &self,
         lane: &Lane,
         mut opening: Opening,
-        operations: &Counter,
+        operations: &KeyOperations,
     ) -> Result<Opened, UnsealError> {
+        let counters = [(EnvelopeKind::Rsa, &operations.rsa), (EnvelopeKind::Age, &operations.age)];
         loop {
-            let before = opening.operations();
+            let before = counters.map(|(kind, _)| opening.operations_of(kind));
             let result;
             (opening, result) = self.run(lane, move || take_turn(opening)).await;
-            operations.inc_by(opening.operations() - before);
+            for ((kind, counter), before) in counters.into_iter().zip(before) {
+                counter.inc_by(opening.operations_of(kind) - before);
+            }
             if let Some(result) = result {
                 for key in result.iter().flat_map(Opened::keys) {
                     self.order().record_success(key);
@@ -168,7 +171,7 @@ mod tests {
         secret.data = (0..20).map(|item| (item.to_string(), "x".into())).collect();
         let sealer = sealing::Sealer::new(certificate, jiff::Timestamp::now()).unwrap();
         let sealed = sealer.seal(&secret, &sealing::SealOptions::default()).unwrap();
-        let (pool, operations) = (Pool::new(1).unwrap(), Counter::default());
+        let (pool, operations) = (Pool::new(1).unwrap(), KeyOperations::default());
         let (busy, quiet) = (Lane::with_width(1), Lane::with_width(1));
 
         let long = pool.open(&busy, Opening::new(&sealed, vec![key], None).unwrap(), &operations);
@@ -177,7 +180,7 @@ mod tests {
         let (opened, ahead) = tokio::join!(biased; long, short);
 
         assert!(opened.is_ok() && ahead <= KEY_OPERATIONS_PER_TURN, "{ahead}");
-        assert_eq!(operations.get(), 20);
+        assert_eq!(operations.rsa.get(), 20);
     }
 
     #[tokio::test]

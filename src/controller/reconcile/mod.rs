@@ -136,7 +136,7 @@ async fn unseal(tools: &Tools, job: &Job, used: &mut Vec<Fingerprint>) -> Result
     policy.admit(sealed)?;
     let earlier_miss = job.earlier.as_ref().and_then(Memo::miss).cloned();
     let opening = Opening::new(sealed, pool.trial_order(sealed, &keys.opening), earlier_miss)?;
-    let opened = pool.open(lane, opening, &metrics.rsa_operations).await.map_err(|mut error| {
+    let opened = pool.open(lane, opening, &metrics.key_operations).await.map_err(|mut error| {
         let UnsealError::NoKey(miss) = &mut error else { return Failure::Unseal(error) };
         miss.explain_by(&keys.record.retired);
         let receipted = sealed.status.receipt().into_iter().flat_map(|receipt| receipt.keys);

@@ -1,6 +1,7 @@
 //! The checks that concern an instance as a whole.
 
 use anyhow::Result;
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::Api;
 
@@ -103,7 +104,7 @@ impl Checkup<'_> {
             let message = format!("{revived} was retired, and is back (recorded in {witness})");
             findings.push(KEYRING.problem(message, fix));
         }
-        if let Some(key) = stored.keyring.sealing_key() {
+        for key in stored.keyring.sealing_keys() {
             findings.extend(self.stale_certificate(key).await?);
         }
         for damage in &stored.damage {
@@ -113,12 +114,13 @@ impl Checkup<'_> {
             let fix = format!("retire the keys that {} shows unused", self.command("keys list"));
             findings.push(KEYRING.problem(format!("{address} is too full for a new key"), fix));
         }
-        findings.push(match stored.keyring.sealing_key() {
-            Some(key) => {
-                let (count, sealing) = (stored.keyring.keys().len(), key.fingerprint());
+        findings.push(match stored.keyring.can_seal() {
+            true => {
+                let count = stored.keyring.keys().len();
+                let sealing = stored.keyring.sealing_keys().map(Key::fingerprint).join(" and ");
                 KEYRING.ok(format!("{address} seals with {sealing}; keys: {count}"))
             }
-            None => KEYRING.problem(
+            false => KEYRING.problem(
                 format!("{address} does not exist, or has no key to seal with"),
                 format!("start a controller that manages it, or {restore}"),
             ),
@@ -171,7 +173,7 @@ impl Checkup<'_> {
     async fn stale_certificate(&self, sealing: &Key) -> Result<Option<Finding>> {
         let instance = &self.installed.instance;
         let published = claims::published(self.client, &instance.home, &instance.id).await?;
-        let offered = published.and_then(|published| published.keys.offered());
+        let offered = published.and_then(|published| published.keys.offered(sealing.kind()));
         Ok(offered.filter(|key| *key != sealing.fingerprint()).map(|key| {
             CERTIFICATE.problem(
                 format!("home offers {key}, but the keyring seals with {}", sealing.fingerprint()),

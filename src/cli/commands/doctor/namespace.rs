@@ -15,6 +15,7 @@ use crate::api::Namespace;
 use crate::cli::cluster::claims;
 use crate::cli::cluster::objects::{Explain, is_absent, is_forbidden};
 use crate::cli::cluster::preflight::attributes;
+use crate::crypto::EnvelopeKind;
 use crate::instance::{Place, Published, Right, UNLABELLED_CLAIM};
 
 const RIGHTS: Check = Check("rights");
@@ -137,6 +138,9 @@ impl Checkup<'_> {
         let map =
             claims::config_map(self.client, namespace, &instance.name()).await?.unwrap_or_default();
         let published = Published::of(&map);
+        let differs = |kind: &EnvelopeKind| {
+            published.keys.offer(*kind) != self.installed.published.keys.offer(*kind)
+        };
         let mut findings = vec![match &published.holder.home {
             Some(home) if *home != instance.home => CLAIMS.problem(
                 format!(
@@ -154,16 +158,22 @@ impl Checkup<'_> {
                 ),
                 format!("run {} while the controller runs", delete(&instance.name())),
             ),
-            _ if published.keys.certificate.is_none() => CLAIMS.problem(
-                format!("in {namespace}, no certificate is published"),
+            _ if let Some(kind) = self.installed.missing_offer(&published.keys) => CLAIMS.problem(
+                format!("in {namespace}, no {} is published", kind.public_half()),
                 self.look_at_pods(),
             ),
-            _ if published.keys.certificate != self.installed.published.keys.certificate => CLAIMS
-                .problem(
-                    format!("in {namespace}, the certificate is not the one published in home"),
-                    format!("seal nothing with it, and {}", self.look_at_pods()),
+            _ if let Some(kind) = EnvelopeKind::ALL.into_iter().find(differs) => CLAIMS.problem(
+                format!(
+                    "in {namespace}, the {} is not the one published in home",
+                    kind.public_half()
                 ),
-            _ => CLAIMS.ok(format!("in {namespace}, the certificate is published")),
+                format!("seal nothing with it, and {}", self.look_at_pods()),
+            ),
+            _ => CLAIMS.ok(match (&published.keys.certificate, &published.keys.recipient) {
+                (_, None) => format!("in {namespace}, the certificate is published"),
+                (None, _) => format!("in {namespace}, the age recipient is published"),
+                _ => format!("in {namespace}, the certificate and the age recipient are published"),
+            }),
         }];
         let wants_unlabelled = instance.claims_unlabelled && instance.watched.contains(namespace);
         // A developer cannot see the instance's settings.

@@ -10,15 +10,17 @@ use zeroize::Zeroizing;
 
 use super::store::{KeyringFlags, Store};
 use crate::api::Secret;
+use crate::cli::cluster::key_usage::{Partial, dependants};
 use crate::cli::files::losses::Content;
 use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::private_keys;
 use crate::cli::terminal::print;
 use crate::cli::terminal::say;
-use crate::cli::terminal::{Misuse, note};
-use crate::crypto::Fingerprint;
+use crate::cli::terminal::{Misuse, describe, note, one_line, warn};
+use crate::crypto::{EnvelopeKind, Fingerprint};
 use crate::keyring::{Key, Keyring};
 use crate::manifest::to_yaml;
+use crate::sealing::age_values;
 
 /// Write every private key as a Secret that Bitnami's controller and kubeseal also read
 #[derive(clap::Args)]
@@ -57,9 +59,7 @@ impl Export {
         }
         let store = self.keyring.open().await?;
         let keyring = store.read_existing().await?.keyring;
-        let items: Vec<_> =
-            keyring.keys().iter().map(|key| key.to_bitnami_secret(None)).try_collect()?;
-        let count = items.len();
+        let (items, count) = (keyring.to_backup()?, keyring.keys().len());
         ensure!(count > 0, "the keyring {} has no key that can be read", store.address);
         let text = Zeroizing::new(to_yaml(&List { api_version: "v1", kind: "List", items })?);
         match file.filter(|file| file != "-") {
@@ -71,11 +71,35 @@ impl Export {
         }
         note(format_args!("Keys exported from {}: {count}", store.address));
         store.warn_of_lost(&keyring);
+        if keyring.has_kind(EnvelopeKind::Age) {
+            warn_of_age_values(&store).await;
+        }
         Ok(())
     }
 }
 
-/// Add keys from backups, Bitnami's key Secrets or PEM files; none is ever removed
+/// The backup is written by now, so nothing here makes the command fail.
+async fn warn_of_age_values(store: &Store) {
+    warn(
+        "Bitnami's controller and kubeseal pass over the age keys, and open no age value; \
+         `tenantseal re-encrypt --envelope rsa --key BACKUP` converts a file",
+    );
+    let found = async { dependants(&store.client, &store.users().await?).await }.await;
+    let Partial { found, blind_spots } = found
+        .unwrap_or_else(|error| Partial { found: Vec::new(), blind_spots: vec![describe(&error)] });
+    for sealed in &found {
+        let items = age_values(sealed).map(|(item, _)| item).join(", ");
+        if !items.is_empty() {
+            let (namespace, name) = (sealed.namespace(), sealed.name());
+            warn(one_line(&format!(
+                "Bitnami's controller cannot open {namespace}/{name}: {items}"
+            )));
+        }
+    }
+    blind_spots.iter().for_each(|spot| warn(format_args!("there may be more age values: {spot}")));
+}
+
+/// Add keys from backups, Bitnami's key Secrets, PEM files or age identities; none is ever removed
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal keys import -n red-system --controller-id red -f red-keys.yaml
@@ -123,20 +147,26 @@ async fn check(store: &Store, backup: &Keyring) -> Result<()> {
 async fn import(store: &Store, backup: &Keyring) -> Result<()> {
     let (keyring, before) = store
         .update(|stored, keyring, now| {
-            keyring.import(backup, now);
+            let is_wanted = |key: &Key| {
+                key.kind() == EnvelopeKind::Rsa
+                    || store.takes_age_keys(&stored.keyring)
+                    || store.lost(&stored.keyring).contains(&key.fingerprint())
+            };
+            keyring.import(&backup.only(is_wanted), now);
             Ok(stored.keyring.clone())
         })
         .await?;
     for key in backup.keys().into_iter().map(Key::fingerprint) {
         let outcome = match (before.get(&key), keyring.get(&key)) {
-            (_, None) => "skipped: it was retired",
+            (_, None) if keyring.accounts_for(&key) => "skipped: it was retired",
+            (_, None) => "skipped: an age key, and the controller lacks --envelopes rsa,age",
             (None, Some(_)) => "imported",
             (Some(_), Some(_)) => "unchanged",
         };
         say(format_args!("{key} {outcome}"))?;
     }
-    let sealing = |keyring: &Keyring| keyring.sealing_key().map(Key::fingerprint);
-    if let Some(key) = sealing(&keyring).filter(|key| Some(*key) != sealing(&before)) {
+    let sealing = |keyring: &Keyring| keyring.sealing_keys().map(Key::fingerprint).collect_vec();
+    for key in sealing(&keyring).iter().filter(|key| !sealing(&before).contains(key)) {
         note(format_args!("{key} is now the sealing key of {}.", store.address));
     }
     store.warn_of_lost(&keyring);

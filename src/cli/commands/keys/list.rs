@@ -9,7 +9,7 @@ use super::store::KeyringFlags;
 use crate::cli::cluster::key_usage::{dependants, reported_keys};
 use crate::cli::terminal::note;
 use crate::cli::terminal::{OutputFlag, age, table};
-use crate::crypto::Fingerprint;
+use crate::crypto::{Certificate, EnvelopeKind, Fingerprint};
 use crate::keyring::{Key, KeyState};
 
 /// Show each key's state, age and expiry, and how many SealedSecrets use it
@@ -31,6 +31,8 @@ struct Row {
     activates_at: Option<Timestamp>,
     expires_at: Option<Timestamp>,
     objects: usize,
+    /// Not known of a key that is gone.
+    envelope: Option<EnvelopeKind>,
 }
 
 impl List {
@@ -42,9 +44,10 @@ impl List {
         let row = |fingerprint: Fingerprint, state, key: Option<&Key>| Row {
             fingerprint: fingerprint.to_string(),
             state,
-            created_at: key.map(|key| key.certificate().not_before()),
+            created_at: key.map(Key::made_at),
             activates_at: key.map(Key::activates_at),
-            expires_at: key.map(|key| key.certificate().not_after()),
+            expires_at: key.and_then(Key::certificate).map(Certificate::not_after),
+            envelope: key.map(Key::kind),
             objects: used.iter().filter(|keys| keys.contains(&fingerprint.to_string())).count(),
         };
         let present = keyring.keys().into_iter();
@@ -54,10 +57,17 @@ impl List {
             .chain(keyring.retired().keys().map(|retired| row(*retired, "retired", None)))
             .collect_vec();
         self.output.print(&rows, || {
-            table(
-                ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS"],
-                rows.iter().map(Row::cells),
-            )
+            if !keyring.has_kind(EnvelopeKind::Age) {
+                let titles = ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS"];
+                return table(titles, rows.iter().map(Row::cells));
+            }
+            let with_envelope = |row: &Row| {
+                let [key, state, age, expiry, objects] = row.cells();
+                let envelope = row.envelope.map_or("-".to_owned(), |kind| kind.to_string());
+                [key, state, age, expiry, objects, envelope]
+            };
+            let titles = ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS", "ENVELOPE"];
+            table(titles, rows.iter().map(with_envelope))
         })?;
 
         let unknown = used.iter().filter(|keys| keys.is_empty()).count();

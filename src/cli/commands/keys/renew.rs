@@ -5,21 +5,24 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::store::{KeyringFlags, Store};
-use crate::cli::cluster::installed::Installed;
+use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::terminal::note;
 use crate::cli::terminal::say;
-use crate::crypto::KeySize;
+use crate::crypto::{EnvelopeKind, KeySize};
 use crate::duration;
 use crate::instance::Settings;
 use crate::keyring::{Key, KeySettings};
 
-/// Make a new sealing key and print its fingerprint; older keys go on opening
+/// Make a new sealing key for each envelope and print its fingerprint; older keys go on opening
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tenantseal keys renew -n red-system --key-activation-delay 1h")]
 pub struct Renew {
     /// Seal with it only after this long [default: as the controller does, else 0]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     key_activation_delay: Option<Duration>,
+    /// Renew only this kind of key [default: each that the controller keeps]
+    #[arg(long)]
+    envelope: Option<EnvelopeKind>,
     #[command(flatten)]
     key: NewKeyFlags,
     #[command(flatten)]
@@ -28,7 +31,7 @@ pub struct Renew {
 
 #[derive(clap::Args)]
 pub struct NewKeyFlags {
-    /// Size of a new key [default: as the controller's, else 4096]
+    /// Size of a new RSA key [default: as the controller's, else 4096]
     #[arg(long, value_name = "BITS")]
     key_size: Option<KeySize>,
 }
@@ -36,27 +39,34 @@ pub struct NewKeyFlags {
 impl Renew {
     pub async fn run(self) -> Result<()> {
         let store = self.keyring.open().await?;
-        let configured = controllers(&store).map(|settings| settings.flags.key_activation_delay);
-        let key = self.key.generate(&store)?;
+        let configured = store.settings().map(|settings| settings.flags.key_activation_delay);
+        let before = read_keyring(&store.client, &store.address).await?.keyring;
+        let kinds = self.envelope.map_or_else(|| store.envelopes(&before), |kind| vec![kind]);
+        ensure!(
+            !kinds.contains(&EnvelopeKind::Age) || store.takes_age_keys(&before),
+            "this instance keeps no age keys: run its controller with --envelopes rsa,age"
+        );
+        let keys = self.key.generate(&store, &kinds)?;
         let (keyring, ()) = store
             .update(|stored, keyring, now| {
                 ensure!(
                     !stored.is_nearly_full(),
                     "the keyring is nearly full: retire keys that nothing uses"
                 );
-                // While the present key is withheld, a delay would only keep everybody from sealing.
-                let is_offered = |key: &Key| store.history.may_offer(key.fingerprint(), keyring);
-                let usual = configured.filter(|_| keyring.sealing_key().is_some_and(is_offered));
-                keyring.renew(
-                    key.clone(),
-                    now,
-                    self.key_activation_delay.or(usual).unwrap_or_default(),
-                );
+                for key in &keys {
+                    // While the present key is withheld, a delay would only keep everybody from sealing.
+                    let is_offered =
+                        |key: &Key| store.history.may_offer(key.fingerprint(), keyring);
+                    let usual = configured
+                        .filter(|_| keyring.sealing_key(key.kind()).is_some_and(is_offered));
+                    let delay = self.key_activation_delay.or(usual).unwrap_or_default();
+                    keyring.renew(key.clone(), now, delay);
+                }
                 Ok(())
             })
             .await?;
-        say(key.fingerprint())?;
-        if let Some(added) = keyring.get(&key.fingerprint()) {
+        for added in keys.iter().filter_map(|key| keyring.get(&key.fingerprint())) {
+            say(added.fingerprint())?;
             let (address, from) = (&store.address, added.activates_at());
             note(format_args!(
                 "Added to {address}; it seals from {from:.0}. Your backup does not have it yet."
@@ -68,13 +78,10 @@ impl Renew {
 }
 
 impl NewKeyFlags {
-    /// A key like those that the instance's controller makes.
-    pub fn generate(&self, store: &Store) -> Result<Key> {
-        let usual = controllers(store).map(Settings::key_settings).unwrap_or_default();
-        Ok(Key::generate(&KeySettings { size: self.key_size.unwrap_or(usual.size), ..usual })?)
+    /// One key of each kind, like those that the instance's controller makes.
+    pub fn generate(&self, store: &Store, kinds: &[EnvelopeKind]) -> Result<Vec<Key>> {
+        let usual = store.settings().map(Settings::key_settings).unwrap_or_default();
+        let settings = KeySettings { size: self.key_size.unwrap_or(usual.size), ..usual };
+        kinds.iter().map(|kind| Ok(Key::generate(*kind, &settings)?)).collect()
     }
-}
-
-fn controllers(store: &Store) -> Option<&Settings> {
-    store.installed.as_ref().and_then(Installed::settings)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use itertools::Itertools;
 
@@ -65,27 +65,28 @@ impl Retire {
     }
 
     async fn erase(&self, store: &Store, keyring: &Keyring, doomed: Fingerprint) -> Result<()> {
-        let needs_successor = |keyring: &Keyring| store.history.needs_successor(doomed, keyring);
+        let needed = |keyring: &Keyring| {
+            store.history.successors(doomed, keyring, &store.envelopes(keyring))
+        };
         // Made first, so that the seconds which that takes do not lie between the check and the write.
-        let spare = needs_successor(keyring).then(|| self.successor.generate(store)).transpose()?;
+        let spares = self.successor.generate(store, &needed(keyring))?;
         if !self.force {
             ensure_unused(store, &store.users().await?, keyring, doomed).await?;
         }
-        let (_, successor) = store
+        let (_, successors) = store
             .update(|_, keyring, now| {
-                let successor = spare.as_ref().filter(|_| needs_successor(keyring));
-                ensure!(
-                    successor.is_some() || !needs_successor(keyring),
-                    "the keyring has just changed; try again"
-                );
-                successor
-                    .into_iter()
-                    .for_each(|key| keyring.renew(key.clone(), now, Duration::ZERO));
+                let mut successors = Vec::new();
+                for kind in needed(keyring) {
+                    let spare = spares.iter().find(|key| key.kind() == kind);
+                    let spare = spare.context("the keyring has just changed; try again")?;
+                    keyring.renew(spare.clone(), now, Duration::ZERO);
+                    successors.push(spare.fingerprint());
+                }
                 keyring.retire(doomed, now);
-                Ok(successor.map(Key::fingerprint))
+                Ok(successors)
             })
             .await?;
-        if let Some(successor) = successor {
+        for successor in successors {
             note(format_args!("{successor} seals from now on. Your backup does not have it yet."));
         }
         Ok(())

@@ -13,8 +13,8 @@ use crate::cli::cluster::objects::{Explain, FIELD_MANAGER, is_lost_race};
 use crate::cli::cluster::records;
 use crate::cli::cluster::site::InstanceFlags;
 use crate::cli::terminal::note;
-use crate::crypto::Fingerprint;
-use crate::instance::{KeyHistory, KeyringAddress};
+use crate::crypto::{EnvelopeKind, Fingerprint};
+use crate::instance::{KeyHistory, KeyringAddress, Settings};
 use crate::keyring::{Keyring, StoredKeyring};
 
 const ATTEMPTS: usize = 10;
@@ -107,6 +107,29 @@ impl Store {
             }
         }
         bail!("others keep changing the keyring {}; try again", self.address)
+    }
+
+    pub fn settings(&self) -> Option<&Settings> {
+        self.installed.as_ref().and_then(Installed::settings)
+    }
+
+    /// The kinds of key that the instance keeps; if that is not known, those that the keyring has.
+    pub fn envelopes(&self, keyring: &Keyring) -> Vec<EnvelopeKind> {
+        let present =
+            Vec::from_iter(EnvelopeKind::ALL.into_iter().filter(|it| keyring.has_kind(*it)));
+        match self.settings() {
+            Some(settings) => settings.envelopes(),
+            None if present.is_empty() => vec![EnvelopeKind::Rsa],
+            None => present,
+        }
+    }
+
+    /// The first age key changes the keyring's format, which an older controller cannot read. So it
+    /// is not added behind the back of an instance that has not turned age on.
+    pub fn takes_age_keys(&self, keyring: &Keyring) -> bool {
+        self.installed.is_none()
+            || keyring.has_kind(EnvelopeKind::Age)
+            || self.envelopes(keyring).contains(&EnvelopeKind::Age)
     }
 
     pub async fn users(&self) -> Result<Partial<Installed>> {

@@ -15,7 +15,7 @@ use crate::cli::recipient::{Finder, RecipientFlags, Search, Target};
 use crate::cli::terminal::note;
 use crate::manifest::objects::{self, check_fields, check_item_name, string_list, string_map};
 use crate::manifest::{Error, Node, Object, Source};
-use crate::sealing::Opening;
+use crate::sealing::{Opening, UnsealError, misplaced};
 use crate::template::Template;
 
 const FIELDS: &[&str] = &[
@@ -43,6 +43,10 @@ fn generate(config: &Object) -> anyhow::Result<SealedSecret> {
     add_files(config, &mut sealed.spec.encrypted_data)?;
     ensure!(!sealed.spec.encrypted_data.is_empty(), "it has no encryptedData and no files");
     Opening::new(&sealed, Vec::new(), None)?;
+    // An overlay may still change the name or the namespace, but an item keeps its own.
+    if let Some(found) = misplaced(&sealed).into_iter().find(|found| found.is_other_item) {
+        bail!(UnsealError::Misplaced(found));
+    }
     for (item, source) in &sealed.spec.template.data {
         Template::parse(item, source).with_context(|| format!("the template of {item:?}"))?;
     }
@@ -123,9 +127,9 @@ fn id_for(
     }
     let (flags, cluster) = (RecipientFlags::default(), ClusterFlags::default());
     let target = Target {
-        file: None,
         namespace: sealed.metadata.namespace.clone(),
         id: sealed.controller_id().map(Into::into),
+        ..Target::default()
     };
     Ok(Finder::new(&flags, &cluster, Search::Offline).id_and_rule(&target)?.0)
 }

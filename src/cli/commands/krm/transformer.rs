@@ -10,10 +10,11 @@ use crate::cli::files::moves;
 use crate::cli::recipient::sealing::SealFlags;
 use crate::cli::recipient::{ControllerFlags, Finder, RecipientFlags, Search};
 use crate::cli::terminal::warn;
-use crate::manifest::objects::{self, check_fields, optional_text};
+use crate::manifest::objects::{self, check_fields, optional_text, string_list};
 use crate::manifest::{Node, Object};
 
-const FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "cert", "controllerId", "scope"];
+const FIELDS: &[&str] =
+    &["apiVersion", "kind", "metadata", "cert", "envelope", "recipients", "controllerId", "scope"];
 const LATE_SUFFIX: &str = "Kustomize will add a suffix to this name after sealing, and scope \
     strict binds the name, so it would not open";
 
@@ -33,7 +34,11 @@ pub fn run<'a>(
 fn read_flags(config: &Object) -> anyhow::Result<SealFlags> {
     check_fields(config, &[], FIELDS).map_err(unplaced)?;
     let Common { scope, controller_id } = Common::read(config)?;
+    let envelope = optional_text(config, &["envelope"]).map_err(unplaced)?;
+    let envelope = envelope.map(|text| clap::ValueEnum::from_str(&text, false)).transpose();
     let recipient = RecipientFlags {
+        envelope: envelope.ok().context("envelope must be rsa or age")?,
+        recipients: string_list(config, &["recipients"]).map_err(unplaced)?,
         cert: optional_text(config, &["cert"]).map_err(unplaced)?,
         controller: ControllerFlags { controller_id, ..ControllerFlags::default() },
     };

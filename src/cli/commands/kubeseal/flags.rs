@@ -67,6 +67,10 @@ pub struct Flags {
     /// The file that holds the value for --raw
     #[arg(long, value_name = "[ITEM=]FILE", value_delimiter = ',')]
     pub from_file: Vec<String>,
+    /// The item that the value of --raw is for, which the age envelope binds [default: the ITEM
+    /// of --from-file]
+    #[arg(long)]
+    pub item: Option<String>,
     /// Add the Secret's items to this SealedSecret file, in place
     #[arg(long, value_name = "FILE")]
     pub merge_into: Option<PathBuf>,
@@ -82,7 +86,7 @@ pub struct Flags {
     /// Open the input offline with --recovery-private-key
     #[arg(long)]
     pub recovery_unseal: bool,
-    /// PEM files, key Secrets or Lists of them
+    /// PEM files, age identities, key Secrets or Lists of them
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     pub recovery_private_key: Vec<PathBuf>,
     /// Print the version

@@ -18,7 +18,7 @@ use crate::cli::files::streams::{InputFlags, OutputFlags, placed, sealed_objects
 use crate::cli::files::values;
 use crate::cli::files::{editing, saving};
 use crate::cli::recipient::merging::Destination;
-use crate::cli::recipient::re_encrypting::{renewed_texts, save_all};
+use crate::cli::recipient::re_encrypting::{Values, renewed_texts, save_all};
 use crate::cli::recipient::sealing::{SealFlags, seal_streams, secrets_in};
 use crate::cli::recipient::{Finder, Search, Target, Verdict};
 use crate::cli::terminal::print;
@@ -172,9 +172,12 @@ impl Run<'_> {
             ),
             false => cluster.namespace.clone(),
         };
-        let target = Target { file: self.output.path().map(PathBuf::from), namespace, id: None };
+        let target =
+            Target { file: self.output.path().map(PathBuf::from), namespace, ..Target::default() };
         let sealer = self.finder.recipient(&target)?.sealer;
-        let file = from_file.first().map(|source| values::item_and_path(source).1);
+        let (named, file) = from_file.first().map(|source| values::item_and_path(source)).unzip();
+        let item = self.flags.item.as_deref().or(named.flatten()).unwrap_or_default();
+        sealer.check_item(item).map_err(|cause| Misuse(cause.to_string()))?;
         let value = values::read(file.or(paths.first().map(PathBuf::as_path)), "the value")?;
         if !self.flags.allow_empty_data {
             values::require_content(&value)?;
@@ -183,12 +186,12 @@ impl Run<'_> {
             (target.namespace.unwrap_or_default(), name.clone().unwrap_or_default());
         self.finder.say_where(&namespace, &name, &scope);
         self.finder.remark_on_value("the value", &value);
-        self.write(&sealer.seal_value(&scope, &namespace, &name, &value)?, Content::Public)
+        self.write(&sealer.seal_value(&scope, &namespace, &name, item, &value)?, Content::Public)
     }
 
     fn fetch_cert(&mut self) -> anyhow::Result<()> {
-        let found = self.finder.certificate_for_here()?;
-        self.write(found.certificate.pem(), Content::Public)
+        let found = self.finder.find_for_here()?;
+        self.write(&found.recipient.to_text(), Content::Public)
     }
 
     fn validate(&mut self) -> anyhow::Result<()> {
@@ -208,7 +211,7 @@ impl Run<'_> {
 
     fn re_encrypt(&mut self) -> anyhow::Result<()> {
         let streams = self.input.read_sealed()?;
-        let texts = renewed_texts(&streams, None, &mut self.finder)?;
+        let texts = renewed_texts(&streams, Values::Controller, &mut self.finder)?;
         if self.output.file.is_none() && streams.iter().all(|stream| stream.source.is_file()) {
             return save_all(&streams, &texts);
         }

@@ -19,7 +19,7 @@ pub enum Rule {
     LeakingAnnotation,
     /// A value that is not a whole ciphertext
     Ciphertext,
-    /// A name, namespace or scope that changed after sealing
+    /// A name, namespace, scope or, with age, item that changed after sealing
     Moved,
     /// Items that changed after a SealedSecretGenerator made the name's suffix
     StaleSuffix,
@@ -27,6 +27,8 @@ pub enum Rule {
     ControllerId,
     /// A key other than the pinned one
     OtherKey,
+    /// A value that a pinned age recipient cannot open
+    MissingRecipient,
     /// A pinned certificate that ends within 30 days
     CertificateExpiry,
     /// A template that does not parse

@@ -15,7 +15,7 @@ use crate::cli::files::passed_over::PassedOver;
 use crate::cli::files::streams::{InputFlags, TRANSFORMER};
 use crate::cli::files::survey::File;
 use crate::cli::terminal::OutputFlag;
-use crate::cli::terminal::note;
+use crate::cli::terminal::{note, warn};
 use crate::manifest::{Object, Place, Stream};
 
 /// Find plaintext, and SealedSecrets that will not open, with no cluster and no key
@@ -42,6 +42,9 @@ struct Report {
     files: usize,
     sealed_secrets: usize,
     findings: Findings,
+    /// These do not change the exit code.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
     /// What a clean result does not show.
     unproven: Vec<String>,
 }
@@ -103,6 +106,7 @@ impl Report {
                 && let Some(sealed) = sealed::check(&object, &mut self.findings)
             {
                 self.sealed_secrets += 1;
+                self.warnings.extend(sealed::size_warning(&object, &sealed));
                 pins.check(&object, &sealed, &mut self.findings);
             }
         }
@@ -115,6 +119,7 @@ impl Report {
             let findings = self.findings.iter().map(ToString::to_string);
             findings.chain([summary]).join("\n")
         })?;
+        self.warnings.iter().for_each(warn);
         self.unproven.iter().for_each(|limit| note(format_args!("not proven: {limit}")));
         Ok(())
     }

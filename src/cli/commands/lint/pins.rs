@@ -1,4 +1,4 @@
-//! SealedSecrets against `.tenantseal.yaml`, and the certificates that it pins.
+//! SealedSecrets against `.tenantseal.yaml`, and the keys that it pins.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,8 +10,9 @@ use super::findings::{Findings, Rule};
 use crate::api::{ControllerId, SealedSecret, annotation, label};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::recipient::{Finder, RecipientFlags, Search, certificates, config};
-use crate::crypto::Fingerprint;
+use crate::crypto::{EnvelopeKind, Fingerprint, Recipient};
 use crate::manifest::{Object, Source, Stream};
+use crate::sealing::{age_recipients, age_values, ciphertexts, envelope_kinds};
 
 const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -20,6 +21,8 @@ pub struct Pins {
     /// The `.tenantseal.yaml` files that were checked, or refused.
     seen: HashSet<String>,
     keys: HashMap<PathBuf, Fingerprint>,
+    /// By the place of the rule.
+    recipients: HashMap<String, Vec<Fingerprint>>,
     unpinned: usize,
     without_hint: usize,
 }
@@ -31,6 +34,7 @@ impl Pins {
             finder: Finder::new(&flags, &cluster, Search::Offline),
             seen: HashSet::new(),
             keys: HashMap::new(),
+            recipients: HashMap::new(),
             unpinned: 0,
             without_hint: 0,
         }
@@ -50,6 +54,14 @@ impl Pins {
     }
 
     fn check_certificate(&mut self, rule: &config::Rule, findings: &mut Findings) {
+        match rule.load_recipients() {
+            Ok(None) => {}
+            Ok(Some(pinned)) => {
+                self.recipients
+                    .insert(rule.place.to_string(), Recipient::from(pinned).fingerprints());
+            }
+            Err(error) => findings.add(Rule::Invalid, error),
+        }
         let Some(path) = rule.certificate.as_ref().filter(|path| !self.keys.contains_key(*path))
         else {
             return;
@@ -85,12 +97,28 @@ impl Pins {
         }
         let keys = rules.iter().filter_map(|rule| self.keys.get(rule.certificate.as_ref()?));
         let pinned: Vec<_> = keys.map(ToString::to_string).unique().collect();
-        if pinned.is_empty() {
+        let sets = rules.iter().filter_map(|rule| self.recipients.get(&rule.place.to_string()));
+        // Of the rules that a stream's object may be under, the one that it fits best.
+        let against_recipients = sets.map(|set| against(set, sealed)).min_by_key(Vec::len);
+        let of_age = age_recipients(sealed).iter().map(ToString::to_string).collect_vec();
+        if let Some(problems) =
+            against_recipients.filter(|_| pinned.is_empty() || !of_age.is_empty())
+        {
+            for (rule, item, problem) in problems {
+                findings.at(rule, object, &["spec", "encryptedData", item], problem);
+            }
+            return;
+        }
+        if pinned.is_empty() || !of_age.is_empty() {
             self.unpinned += 1;
+        }
+        if pinned.is_empty() || envelope_kinds(sealed).into_iter().eq([EnvelopeKind::Age]) {
             return;
         }
         self.without_hint += usize::from(sealed.sealed_with().next().is_none());
-        if let Some(other) = sealed.sealed_with().find(|key| pinned.iter().all(|pin| pin != key)) {
+        if let Some(other) =
+            sealed.sealed_with().find(|key| pinned.iter().chain(&of_age).all(|pin| pin != key))
+        {
             let pinned = pinned.join(" or ");
             let problem = format!(
                 "sealed with key {other:.64}, but {pinned} is pinned: run `tenantseal re-encrypt`, \
@@ -137,6 +165,27 @@ impl Pins {
         let causes = causes.into_iter().filter(|(count, _)| *count > 0);
         causes.map(|(count, cause)| format!("the key of {count} SealedSecret(s), since {cause}"))
     }
+}
+
+/// How the values differ from those that are sealed to exactly the pinned recipients. Each
+/// difference is named once, for the first item that has it.
+fn against<'a>(pinned: &[Fingerprint], sealed: &'a SealedSecret) -> Vec<(Rule, &'a str, String)> {
+    const FIX: &str = "run `tenantseal re-encrypt` with --key or --from-cluster";
+    let rsa = ciphertexts(sealed).filter(|(_, text)| EnvelopeKind::of(text) == EnvelopeKind::Rsa);
+    let mut found = Vec::from_iter(rsa.map(|(item, _)| {
+        (Rule::MissingRecipient, item, "is not an age value, but recipients are pinned".to_owned())
+    }));
+    for (item, envelope) in age_values(sealed) {
+        let named = envelope.named_keys();
+        found.extend(pinned.iter().filter(|key| !named.contains(key)).map(|key| {
+            (Rule::MissingRecipient, item, format!("is not sealed to the pinned recipient {key}"))
+        }));
+        found.extend(named.iter().filter(|key| !pinned.contains(key)).map(|key| {
+            (Rule::OtherKey, item, format!("is sealed to key {key}, which is not pinned"))
+        }));
+    }
+    let distinct = found.into_iter().unique_by(|(_, _, problem)| problem.clone());
+    distinct.map(|(rule, item, problem)| (rule, item, format!("{item} {problem}: {FIX}"))).collect()
 }
 
 fn namespace_of(sealed: &SealedSecret) -> Option<&str> {

@@ -6,7 +6,7 @@ use crate::cli::files::{moves, suffix};
 use crate::crypto::Envelope;
 use crate::manifest::Object;
 use crate::manifest::objects::{self, suggestion};
-use crate::sealing::{Opening, UnsealError};
+use crate::sealing::{Opening, UnsealError, misplaced};
 use crate::template::Template;
 
 const API_VERSION: &str = "bitnami.com/v1alpha1";
@@ -31,6 +31,24 @@ pub fn check(object: &Object, findings: &mut Findings) -> Option<SealedSecret> {
     Some(sealed)
 }
 
+/// Client-side `kubectl apply` keeps a copy of the object in an annotation, and the API server
+/// limits their size. An object can be too large for that and still be fine for other tools.
+pub fn size_warning(object: &Object, sealed: &SealedSecret) -> Option<String> {
+    const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+    /// For the copy's name, and a namespace that kubectl may add.
+    const MARGIN: usize = 160;
+    let own: usize = sealed.annotations().iter().map(|(name, text)| name.len() + text.len()).sum();
+    let bytes = own + object.value().to_string().len() + MARGIN;
+    (bytes > MAX_ANNOTATION_BYTES).then(|| {
+        let problem = format!(
+            "at {} KiB it is too large for `kubectl apply`, which takes 256: split it, or apply it \
+             with --server-side",
+            bytes.div_ceil(1024)
+        );
+        object.error(&[], problem).to_string()
+    })
+}
+
 fn check_metadata(object: &Object, sealed: &SealedSecret, findings: &mut Findings) {
     if object.text(&["apiVersion"]) != Some(API_VERSION) {
         let problem = format!("apiVersion must be {API_VERSION}");
@@ -40,9 +58,14 @@ fn check_metadata(object: &Object, sealed: &SealedSecret, findings: &mut Finding
         let problem = "it needs a name of lowercase letters, digits, '-' and '.'";
         findings.at(Rule::Invalid, object, &["metadata", "name"], problem);
     }
-    if let Some(moved) = moves::find(sealed) {
+    if let Some(moved) = moves::by_template(sealed) {
         let problem = format!("{}: undo that, or seal it again", moved.message);
         findings.at(Rule::Moved, object, &moved.path, problem);
+    }
+    for found in misplaced(sealed) {
+        let item = found.item.clone();
+        let path = ["spec", "encryptedData", &item];
+        findings.at(Rule::Moved, object, &path, UnsealError::Misplaced(found));
     }
     if suffix::is_stale(sealed) {
         let problem = "its items changed after the generator made its name, so pods will not \

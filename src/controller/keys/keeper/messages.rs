@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::imported::ImportEvent;
 use crate::api::{KeyringAccess, Namespace};
+use crate::crypto::EnvelopeKind;
 use crate::instance::{KeyRecord, Settings};
 use crate::keyring::{Key, Keyring, RenewalPolicy};
 
@@ -14,6 +15,8 @@ use crate::keyring::{Key, Keyring, RenewalPolicy};
 pub struct Rules {
     pub home: Namespace,
     pub access: KeyringAccess,
+    /// The kinds of key that are made, offered and used.
+    pub envelopes: Vec<EnvelopeKind>,
     pub renewal: RenewalPolicy,
     pub activation_delay: Duration,
     /// How long a follower leaves it to the leader to put keys back.
@@ -27,6 +30,7 @@ impl Rules {
         Self {
             home: settings.home.clone(),
             access: flags.keyring_access,
+            envelopes: settings.envelopes(),
             renewal: settings.renewal(),
             activation_delay: flags.key_activation_delay,
             leaders_head_start: flags.leader_elect_retry_period,
@@ -107,7 +111,7 @@ pub enum Event {
 pub enum Action {
     Survey(Depth),
     Read,
-    MakeKey,
+    MakeKey(EnvelopeKind),
     /// In place of what was last read, and only while leading.
     Write(Keyring),
     /// The same, with no Lease: it only puts back what the Secret has lost.

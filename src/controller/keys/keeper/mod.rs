@@ -5,6 +5,7 @@ mod messages;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ pub use messages::{Action, Depth, Event, Found, Now, ReadFailure, ReplicaRole, R
 use super::view::KeyView;
 use crate::api::KeyringAccess;
 use crate::controller::runtime::{Backoff, Pace};
-use crate::crypto::PrivateKey;
+use crate::crypto::{EnvelopeKind, PrivateKey};
 use crate::instance::{KeyHistory, KeyOrigins, KeyRecord};
 use crate::keyring::{Key, Keyring, RenewalReason};
 use imported::Imported;
@@ -52,9 +53,9 @@ pub struct Keeper {
     /// Since when the Secret has lacked something that this process knows.
     incomplete_since: Option<Instant>,
 
-    /// A key that is made but not known to be stored. Nothing uses it yet.
-    candidate: Option<(Key, RenewalReason)>,
-    renewal_requested: bool,
+    /// Keys that are made but not known to be stored. Nothing uses them yet.
+    candidates: BTreeMap<EnvelopeKind, (Key, RenewalReason)>,
+    renewals_requested: BTreeSet<EnvelopeKind>,
     /// What the last action was to write.
     sent: Option<Keyring>,
     reads: Pace,
@@ -77,8 +78,8 @@ impl Keeper {
             is_stale: true,
             is_blind: false,
             incomplete_since: None,
-            candidate: None,
-            renewal_requested: false,
+            candidates: BTreeMap::new(),
+            renewals_requested: BTreeSet::new(),
             sent: None,
             reads: Pace::new(Backoff::QUICK),
             writes: Pace::new(Backoff::QUICK),
@@ -138,8 +139,11 @@ impl Keeper {
                 }
             }
             Event::RenewalRequested => {
-                self.renewal_requested = self.is_manager() && !self.awaits_lost_keys();
-                if !self.renewal_requested {
+                let kinds = self.rules.envelopes.iter().copied();
+                self.renewals_requested = kinds
+                    .filter(|kind| self.is_manager() && !self.may_have_lost_all(*kind))
+                    .collect();
+                if self.renewals_requested.is_empty() {
                     warn!(
                         "SIGUSR1 is ignored: only the leading manager of a keyring renews; run `tenantseal keys renew`"
                     );
@@ -176,8 +180,8 @@ impl Keeper {
                 self.reads.slow_down(now.instant);
             }
             Event::KeyMade(Some(key)) => {
-                let why = self.renewal_due(&self.wanted(now), now);
-                self.candidate = why.map(|why| (key, why));
+                let why = self.renewal_due(key.kind(), &self.wanted(now), now);
+                self.candidates.extend(why.map(|why| (key.kind(), (key, why))));
                 // That took a while, and another manager may have been quicker.
                 self.is_stale = true;
             }
@@ -213,7 +217,7 @@ impl Keeper {
             Found::LaterFormat => {}
         }
         self.known.merge(&self.durable);
-        if self.known.sealing_key().is_none() {
+        if self.known.lacks_sealing_key() {
             self.known.advance(now.date);
         }
         let lacks_something = matches!(found, Found::Nothing | Found::Keyring { .. })
@@ -230,11 +234,12 @@ impl Keeper {
         (self.is_stale, self.is_blind) = (false, matches!(found, Found::LaterFormat));
         (self.found, self.read_at) = (Some(found), now.instant);
         self.reads.reset();
-        if let Some((key, why)) =
-            self.candidate.take_if(|(key, _)| self.known.accounts_for(&key.fingerprint()))
+        for (kind, (key, why)) in self
+            .candidates
+            .extract_if(.., |_, (key, _)| self.known.accounts_for(&key.fingerprint()))
         {
-            info!(fingerprint = %key.fingerprint(), why = why.describe(), "made a new key");
-            self.renewal_requested = false;
+            info!(fingerprint = %key.fingerprint(), why = why.describe(), envelope = %kind, "made a new key");
+            self.renewals_requested.remove(&kind);
         }
     }
 
@@ -272,24 +277,28 @@ impl Keeper {
             return Some(Action::Survey(Depth::Receipts));
         }
         let mut wanted = self.wanted(now);
-        match (self.renewal_due(&wanted, now), &self.candidate) {
-            (Some(_), None) => return Some(Action::MakeKey),
-            (Some(_), Some((key, _))) => {
-                wanted.renew(key.clone(), now.date, self.rules.activation_delay)
+        // All that are due go in one write, so that a first keyring is never seen half made.
+        for kind in self.rules.envelopes.clone() {
+            match (self.renewal_due(kind, &wanted, now), self.candidates.get(&kind)) {
+                (Some(_), None) => return Some(Action::MakeKey(kind)),
+                (Some(_), Some((key, _))) => {
+                    wanted.renew(key.clone(), now.date, self.rules.activation_delay)
+                }
+                (None, _) => drop(self.candidates.remove(&kind)),
             }
-            (None, _) => self.candidate = None,
         }
         let is_stored = matches!(&self.found, Some(Found::Keyring { keyring, needs_rewrite: false, .. })
             if *keyring == wanted);
         if is_stored && !self.awaits_lost_keys() {
             self.imported.forget(&wanted);
-        } else if wanted.sealing_key().is_some() {
+        } else if wanted.can_seal() {
             return Some(Action::Write(wanted));
         }
-        let renewal = wanted.next_renewal(&self.rules.renewal).map(|(at, _)| at);
+        let kinds = self.rules.envelopes.iter();
+        let renewals = kinds.filter_map(|kind| wanted.next_renewal(*kind, &self.rules.renewal));
         // One that is overdue is blocked, and the next read may free it.
-        let next = renewal
-            .into_iter()
+        let next = renewals
+            .map(|(at, _)| at)
             .chain(wanted.next_activation())
             .filter(|at| *at > now.date)
             .min()?;
@@ -301,7 +310,7 @@ impl Keeper {
     /// a key never saw that key, so this process may hold the last copy.
     fn rescue(&self, now: Now) -> Option<Action> {
         let since = self.incomplete_since.filter(|_| self.rules.access == KeyringAccess::Manage)?;
-        self.known.sealing_key()?;
+        self.known.sealing_keys().next()?;
         let turn = since + self.rules.leaders_head_start;
         let is_due = self.role == ReplicaRole::Leaving || turn <= now.instant;
         Some(if is_due { Action::WriteBack(self.known.clone()) } else { Action::Wait(turn) })
@@ -318,13 +327,16 @@ impl Keeper {
         keyring
     }
 
-    fn renewal_due(&self, wanted: &Keyring, now: Now) -> Option<RenewalReason> {
+    fn renewal_due(&self, kind: EnvelopeKind, wanted: &Keyring, now: Now) -> Option<RenewalReason> {
         let is_full = matches!(self.found, Some(Found::Keyring { is_full: true, .. }));
-        if is_full || self.awaits_lost_keys() || !self.imported.are_listed() {
+        if is_full || self.may_have_lost_all(kind) || !self.imported.are_listed() {
             return None;
         }
-        let due = wanted.next_renewal(&self.rules.renewal).filter(|(at, _)| *at <= now.date);
-        self.renewal_requested.then_some(RenewalReason::Requested).or(due.map(|(_, why)| why))
+        let due = wanted.next_renewal(kind, &self.rules.renewal).filter(|(at, _)| *at <= now.date);
+        self.renewals_requested
+            .contains(&kind)
+            .then_some(RenewalReason::Requested)
+            .or(due.map(|(_, why)| why))
     }
 
     fn is_manager(&self) -> bool {
@@ -336,14 +348,23 @@ impl Keeper {
         self.known.keys().is_empty() && !self.history.lost(&self.durable).is_empty()
     }
 
+    /// The same for one kind of key. A lost key does not tell its kind, so any counts.
+    fn may_have_lost_all(&self, kind: EnvelopeKind) -> bool {
+        !self.known.has_kind(kind) && !self.history.lost(&self.durable).is_empty()
+    }
+
     fn refresh_view(&mut self) {
-        let record = self.history.record(&self.known, &self.durable);
+        let record = self.history.record(&self.known, &self.durable, &self.rules.envelopes);
         self.history.absorb(&self.rules.home, &record);
-        let opening = self.known.opening_keys();
-        self.view = (!opening.is_empty() || !record.lost.is_empty()).then(|| {
+        let mut opening = self.known.opening_keys();
+        opening.retain(|key| self.rules.envelopes.contains(&key.kind()));
+        let is_safe = |key: &Key| self.history.may_offer(key.fingerprint(), &self.durable);
+        let is_ready = self.known.sealing_keys().any(is_safe);
+        let lists_a_key = record.listed_keys().next().is_some();
+        self.view = lists_a_key.then(|| {
             let live = opening.iter().map(PrivateKey::fingerprint).collect();
             let history = self.history.clone();
-            Arc::new(KeyView { opening, live, record, history, has_been_read: true })
+            Arc::new(KeyView { opening, live, record, history, is_ready, has_been_read: true })
         });
     }
 
@@ -352,8 +373,16 @@ impl Keeper {
         let view = self.view.get_or_insert_with(|| {
             let (opening, live, record): (_, _, KeyRecord) = Default::default();
             let history = KeyHistory::new(&self.rules.home);
-            Arc::new(KeyView { opening, live, record, history, has_been_read: false })
+            Arc::new(KeyView {
+                opening,
+                live,
+                record,
+                history,
+                is_ready: false,
+                has_been_read: false,
+            })
         });
-        Arc::make_mut(view).record = view.record.without_certificate();
+        let view = Arc::make_mut(view);
+        (view.record, view.is_ready) = (view.record.without_offers(), false);
     }
 }

@@ -2,9 +2,10 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::api::Namespace;
+use crate::crypto::EnvelopeKind::{Age, Rsa};
 use crate::crypto::Fingerprint;
 use crate::keyring::RenewalPolicy;
-use crate::keyring::examples::{id, key, keyring};
+use crate::keyring::examples::{AGE, id, key, keyring};
 
 fn namespace(name: &str) -> Namespace {
     name.parse().unwrap()
@@ -16,7 +17,7 @@ fn found(keyring: Keyring) -> Found {
 
 fn listing(keys: &[usize], retired: &[usize]) -> KeyRecord {
     KeyRecord {
-        certificate: keys.first().map(|number| key(*number).certificate().clone()),
+        certificate: keys.first().map(|number| key(*number).certificate().unwrap().clone()),
         opening: keys.iter().copied().map(id).collect(),
         retired: retired.iter().copied().map(id).collect(),
         ..KeyRecord::default()
@@ -37,6 +38,7 @@ impl Run {
         let rules = Rules {
             home: namespace("home"),
             access,
+            envelopes: vec![Rsa],
             renewal: RenewalPolicy::default(),
             activation_delay: Duration::ZERO,
             leaders_head_start: Duration::from_secs(2),
@@ -70,7 +72,7 @@ impl Run {
     }
 
     fn offered(&self) -> Option<Fingerprint> {
-        self.keeper.view()?.record.offered()
+        self.keeper.view()?.record.offered(Rsa)
     }
 }
 
@@ -78,7 +80,7 @@ fn kind(action: &Action) -> &'static str {
     match action {
         Action::Survey(_) => "survey",
         Action::Read => "read",
-        Action::MakeKey => "make",
+        Action::MakeKey(_) => "make",
         Action::Write(_) => "write",
         Action::WriteBack(_) => "write back",
         Action::Wait(_) => "wait",
@@ -130,7 +132,7 @@ fn a_namespace_that_never_answers_delays_a_first_key_only_for_a_while() {
         run.step(surveyed(Depth::Receipts, KeyRecord::default(), false));
         action = run.after(2, Event::Read(Ok(Found::Nothing)));
     }
-    assert_eq!(action, Action::MakeKey);
+    assert_eq!(action, Action::MakeKey(Rsa));
 }
 
 #[test]
@@ -233,4 +235,45 @@ fn imported_keys_take_the_place_of_a_lost_keyring_only_if_none_is_missing() {
             vec![KeySecret { name: "theirs".into(), key: key(0), usage: KeyUse::Enabled }];
         assert_eq!(kind(&run.step(Event::Import(ImportEvent { secrets, completes: None }))), next);
     }
+}
+
+#[test]
+fn what_a_leader_makes_offers_and_opens_with_for_each_set_of_envelopes() {
+    let lost_age_key = KeyRecord { lost: [id(AGE)].into(), ..KeyRecord::default() };
+    let none = KeyRecord::default();
+    for (envelopes, record, present, makes, used) in [
+        (&[Rsa, Age][..], &none, &[0][..], Some(Age), &[0][..]),
+        (&[Rsa, Age], &none, &[0, AGE], None, &[0, AGE]),
+        (&[Rsa, Age], &lost_age_key, &[0], None, &[0]),
+        (&[Rsa], &none, &[0, AGE], None, &[0]),
+        (&[Age], &none, &[0, AGE], None, &[AGE]),
+        (&[Age], &none, &[0], Some(Age), &[]),
+        (&[Rsa], &none, &[AGE], Some(Rsa), &[]),
+    ] {
+        let mut run = Run::new(KeyringAccess::Manage, ReplicaRole::Leader);
+        run.keeper.rules.envelopes = envelopes.to_vec();
+        run.step(surveyed(Depth::Records, record.clone(), true));
+        match (run.step(Event::Read(Ok(found(keyring(present, &[]))))), makes) {
+            (action, Some(kind)) => assert_eq!(action, Action::MakeKey(kind)),
+            (action, None) => assert_eq!(kind(&action), "wait"),
+        }
+        let (view, used) =
+            (run.keeper.view().unwrap(), Vec::from_iter(used.iter().copied().map(id)));
+        assert_eq!((view.record.offers(), &view.live), (used.clone(), &used.into_iter().collect()));
+        assert!(view.is_ready && view.record.opening.len() == present.len());
+    }
+}
+
+#[test]
+fn a_first_keyring_gets_both_kinds_of_key_in_one_write() {
+    let mut run = Run::new(KeyringAccess::Manage, ReplicaRole::Leader);
+    run.keeper.rules.envelopes = vec![Rsa, Age];
+    run.step(surveyed(Depth::Receipts, KeyRecord::default(), true));
+    for (kind, number) in [(Rsa, 0), (Age, AGE)] {
+        assert_eq!(run.step(Event::Read(Ok(Found::Nothing))), Action::MakeKey(kind));
+        run.step(Event::KeyMade(Some(key(number))));
+    }
+    let Action::Write(first) = run.step(Event::Read(Ok(Found::Nothing))) else { panic!() };
+    run.step(Event::Written(Some(found(first))));
+    assert_eq!(run.keeper.view().unwrap().record.offers(), [id(0), id(AGE)]);
 }

@@ -1,5 +1,7 @@
 //! `tenantseal cert`
 
+mod recipients;
+
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -12,25 +14,29 @@ use crate::cli::cluster::{ClusterFlags, block_on, claims};
 use crate::cli::files::losses::Content;
 use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::saving;
+use crate::cli::recipient::age::RecipientSource;
 use crate::cli::recipient::config::{self, Config, Patterns, Rule};
 use crate::cli::recipient::{Finder, Found, RecipientFlags, Search, Target, certificates};
 use crate::cli::terminal::print;
 use crate::cli::terminal::{Misuse, describe, note, warn};
-use crate::crypto::Certificate;
+use crate::crypto::{Certificate, Recipient};
 use crate::instance::Coverage;
 use crate::manifest::{Place, Source, to_yaml};
 use crate::sealing::Sealer;
 
 const CERTIFICATES_FOLDER: &str = ".tenantseal";
 
-/// Print the sealing certificate, or pin it for this repository
+/// Print the sealing certificate or age recipient, or pin it for this repository
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal cert -n red-dev > red.pem
-  tenantseal cert --pin -n red-prod --path clusters/prod")]
+  tenantseal cert --pin -n red-prod --path clusters/prod
+  tenantseal cert --pin -n red-prod --envelope age --context standby
+  tenantseal cert --pin -n red-prod --recipient recovery.txt")]
 pub struct Args {
     /// Save the certificate and a rule in .tenantseal.yaml, so that sealing needs no flag and no
-    /// cluster. With -n, the rule is for that namespace, or for all that are served from that home
+    /// cluster. With -n, the rule is for that namespace, or for all that are served from that home. An
+    /// age recipient is added to those that the rule has
     #[arg(long)]
     pin: bool,
     /// Limit the rule to this file or folder. What is not found from the working folder is a
@@ -51,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return pin(&args);
     }
     let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
-    print(finder.certificate_for_here()?.certificate.pem())
+    print(&finder.find_for_here()?.recipient.to_text())
 }
 
 fn pin(args: &Args) -> anyhow::Result<()> {
@@ -63,8 +69,9 @@ fn pin(args: &Args) -> anyhow::Result<()> {
         config.as_ref().map_or_else(repository_root, |config| Ok(config.folder.clone()))?;
     let mut paths = Patterns::new(args.path.iter().map(|p| pattern(p, &folder)).try_collect()?)?;
     let mut namespaces = Patterns::new(Vec::from_iter(namespace.as_ref().map(|n| n.to_string())))?;
-    let Found { certificate, id, home, .. } = finder.certificate_for_here()?;
-    Sealer::new(certificate.clone(), jiff::Timestamp::now())?;
+    let found = finder.find_for_here()?;
+    let Found { id, home, .. } = found.clone();
+    Sealer::new(found.recipient.clone(), jiff::Timestamp::now())?;
 
     // With no flag it renews the rule that applies here, and -n narrows that rule.
     let applying = finder.id_and_rule(&Target::here(&args.cluster))?.1;
@@ -73,7 +80,7 @@ fn pin(args: &Args) -> anyhow::Result<()> {
         Some(_) => namespace == home,
         None => applying.is_none() && args.recipient.controller.controller_namespace == home,
     };
-    if let Some(applying) = applying {
+    if let Some(applying) = applying.clone() {
         paths = applying.paths;
         if namespaces.written.is_empty() {
             namespaces = applying.namespaces;
@@ -119,16 +126,44 @@ fn pin(args: &Args) -> anyhow::Result<()> {
     if others.iter().any(|rule| rule.id == id && rule.certificate.is_some()) {
         note("the other rules for this controller keep the certificates that they have");
     }
+    if others.iter().any(|rule| rule.id == id && !rule.recipients.is_empty()) {
+        note("the other rules for this controller keep the recipients that they have");
+    }
     let overwrite = Overwrite { guard: Guard::AnyLoss, force: args.force };
-    if let Some((config, rule)) = config.as_ref().zip(index.and_then(|index| rules.get(index)))
+    let present = index.and_then(|index| rules.get(index));
+    let mut fields = vec![("namespaces", json!(namespaces.written))];
+    if present.is_none() {
+        fields.insert(0, ("paths", json!(paths.written)));
+        fields.push(("controllerId", json!(id)));
+    }
+    let place = RulePlace { config: config.as_deref(), folder: &folder, index, overwrite };
+    // A narrower rule starts with the recipients of the one that it takes over from.
+    let earlier = present.or(applying.as_ref());
+    let certificate = match &found.recipient {
+        Recipient::Certificate(certificate) => certificate.clone(),
+        Recipient::Age(added) => {
+            let pinned = recipients::pin(added, &found, earlier, &others, &place)?;
+            fields.extend([("cert", Value::Null), ("recipients", json!(pinned))]);
+            return place.record(fields);
+        }
+    };
+    if let Some(rule) = earlier.filter(|rule| !rule.recipients.is_empty()) {
+        ensure!(
+            args.recipient.envelope.is_some(),
+            "the rule at {} pins age recipients: pass --envelope age, or --envelope rsa to drop them",
+            rule.place
+        );
+        warn("the rule no longer pins age recipients, so only this controller opens new values");
+    }
+    if let Some(rule) = present
         && let Some(path) = &rule.certificate
         && (!is_used(path, &others) || holds(path, &certificate))
     {
-        save_certificate(path, &certificate, overwrite)?;
+        save_certificate(path, &certificate, &place)?;
         if rule.namespaces == namespaces {
             return Ok(());
         }
-        return record(config, index, [("namespaces", json!(namespaces.written))]);
+        return place.record(fields);
     }
 
     let stem = id.as_ref().map_or("cert", |id| id.as_str());
@@ -136,25 +171,11 @@ fn pin(args: &Args) -> anyhow::Result<()> {
         let path = folder.join(file);
         !is_used(&path, &others) && (!path.exists() || holds(&path, &certificate))
     };
-    let file = file_names(stem).find(is_free).context("no file name is free")?;
-    let fields = [
-        ("paths", json!(paths.written)),
-        ("namespaces", json!(namespaces.written)),
-        ("controllerId", json!(id)),
-        ("cert", json!(file)),
-    ];
+    let file = file_names(stem, "pem").find(is_free).context("no file name is free")?;
     // The certificate goes first, so that no rule ever names a missing file.
-    save_certificate(&folder.join(&file), &certificate, overwrite)?;
-    if let Some(config) = &config {
-        let is_due = |field: &str| index.is_none() || field == "cert" || field == "namespaces";
-        return record(config, index, fields.into_iter().filter(|(field, _)| is_due(field)));
-    }
-    let (path, mut rule) = (folder.join(config::FILE_NAME), Map::new());
-    fill(&mut rule, fields);
-    let text = format!("version: {}\n{}", config::VERSION, to_yaml(&json!({"rules": [rule]}))?);
-    overwrite.write(&path, &text, Content::Public)?;
-    say_recorded(&Place::of_path(&path));
-    Ok(())
+    save_certificate(&folder.join(&file), &certificate, &place)?;
+    fields.extend([("cert", json!(file)), ("recipients", Value::Null)]);
+    place.record(fields)
 }
 
 /// What the controller publishes in its home, else what its Deployment says.
@@ -172,27 +193,53 @@ async fn served(
     Ok(installed.coverage())
 }
 
-/// Sets these fields in the rule at `index`, or in a new one.
-fn record(
-    config: &Config,
+/// Where the rule is, or will be.
+struct RulePlace<'a> {
+    config: Option<&'a Config>,
+    folder: &'a Path,
+    /// None for a new rule.
     index: Option<usize>,
-    fields: impl IntoIterator<Item = (&'static str, Value)>,
-) -> anyhow::Result<()> {
-    let root = config.stream.objects().next().context("the configuration is empty")?;
-    let mut value = root.value();
-    let mut rules = value["rules"].as_array().cloned().unwrap_or_default();
-    let index = index.unwrap_or_else(|| {
-        rules.push(json!({}));
-        rules.len() - 1
-    });
-    fill(
-        rules.get_mut(index).and_then(Value::as_object_mut).context("a rule is no mapping")?,
-        fields,
-    );
-    value["rules"] = rules.into();
-    saving::save_edit(&config.stream.source, &config.stream.edited([(root, value)])?)?;
-    say_recorded(&config.stream.source.place(None));
-    Ok(())
+    overwrite: Overwrite,
+}
+
+impl RulePlace<'_> {
+    /// Sets these fields in the rule. The file has the lowest version that can hold its rules.
+    fn record(&self, fields: Vec<(&'static str, Value)>) -> anyhow::Result<()> {
+        let root = self.config.map(|config| config.stream.objects().next());
+        let root = root.map(|root| root.context("the configuration is empty")).transpose()?;
+        let mut value = root.as_ref().map_or(json!({"version": null}), |root| root.value());
+        let mut rules = value["rules"].as_array().cloned().unwrap_or_default();
+        let had_recipients = rules.iter().any(|rule| rule.get("recipients").is_some());
+        let index = self.index.unwrap_or_else(|| {
+            rules.push(json!({}));
+            rules.len() - 1
+        });
+        let rule = rules.get_mut(index).and_then(Value::as_object_mut);
+        fill(rule.context("a rule is no mapping")?, fields);
+        let has_recipients = rules.iter().any(|rule| rule.get("recipients").is_some());
+        if root.is_none() || has_recipients != had_recipients {
+            let version = if has_recipients { config::AGE_VERSION } else { config::VERSION };
+            value["version"] = version.parse::<u8>()?.into();
+        }
+        value["rules"] = rules.into();
+        let Some((config, root)) = self.config.zip(root) else {
+            let path = self.folder.join(config::FILE_NAME);
+            self.overwrite.write(&path, &to_yaml(&value)?, Content::Public)?;
+            say_recorded(&Place::of_path(&path));
+            return Ok(());
+        };
+        saving::save_edit(&config.stream.source, &config.stream.edited([(root, value)])?)?;
+        say_recorded(&config.stream.source.place(None));
+        Ok(())
+    }
+
+    /// Writes a file that the rule is to name.
+    fn save(&self, path: &Path, text: &str) -> anyhow::Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", Place::of_path(folder)))?;
+        self.overwrite.write(path, text, Content::Public)
+    }
 }
 
 /// A field with nothing in it is left out.
@@ -232,14 +279,17 @@ fn pattern(typed: &str, folder: &Path) -> anyhow::Result<String> {
 }
 
 /// Each rule has its own file: two clusters may each have a controller with the same id.
-fn file_names(stem: &str) -> impl Iterator<Item = String> {
+fn file_names(stem: &str, extension: &str) -> impl Iterator<Item = String> {
     let numbers = [String::new()].into_iter().chain((2_u32..).map(|number| format!("-{number}")));
-    numbers.map(move |number| format!("{CERTIFICATES_FOLDER}/{stem}{number}.pem"))
+    numbers.map(move |number| format!("{CERTIFICATES_FOLDER}/{stem}{number}.{extension}"))
 }
 
 fn is_used(path: &Path, rules: &[&Rule]) -> bool {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    rules.iter().filter_map(|rule| rule.certificate.as_deref()).any(|used| real(used) == real(path))
+    let mut used = rules.iter().flat_map(|rule| {
+        rule.recipients.iter().filter_map(RecipientSource::path).chain(rule.certificate.as_deref())
+    });
+    used.any(|used| real(used) == real(path))
 }
 
 fn saved(path: &Path) -> Option<Certificate> {
@@ -250,16 +300,17 @@ fn holds(path: &Path, certificate: &Certificate) -> bool {
     saved(path).as_ref() == Some(certificate)
 }
 
-fn save_certificate(path: &Path, certificate: &Certificate, rule: Overwrite) -> anyhow::Result<()> {
+fn save_certificate(
+    path: &Path,
+    certificate: &Certificate,
+    rule: &RulePlace,
+) -> anyhow::Result<()> {
     let (shown, old) = (Place::of_path(path), saved(path));
     if old.as_ref() == Some(certificate) {
         note(format_args!("{shown} holds it already"));
         return Ok(());
     }
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create {}", Place::of_path(folder)))?;
-    rule.write(path, certificate.pem(), Content::Public)?;
+    rule.save(path, certificate.pem())?;
     if let Some(old) = old {
         note(format_args!("it replaces key {}", old.fingerprint()));
     }
