@@ -250,6 +250,7 @@ mod tests {
             version: Some("1.2.3".into()),
             settings: Some("[]".into()),
             namespaces: Some(Coverage::Listed([dev].into())),
+            ..Published::default()
         };
         assert_eq!(Published::read(&published.entries()), published);
         assert_eq!(Published::default().entries(), StringMap::new());

@@ -1,5 +1,6 @@
 use super::*;
 use crate::controller::client::{Cause, Kind};
+use crate::crypto::EnvelopeKind;
 use crate::keyring::examples::{id, keyring};
 
 fn namespace(name: &str) -> Namespace {
@@ -34,7 +35,7 @@ impl Run {
     fn new() -> Self {
         let (mut history, keyring) = (KeyHistory::new(&namespace("ours")), keyring(&[0], &[]));
         history.absorb_keyring(&keyring);
-        let keys = history.record(&keyring, &keyring);
+        let keys = history.record(&keyring, &keyring, &EnvelopeKind::ALL);
         Self { claimant: Claimant::new(namespace("dev")), history, keys, now: Instant::now() }
     }
 
@@ -111,7 +112,8 @@ fn a_record_that_says_more_is_overwritten_only_once_the_keeper_knows_it() {
     assert!(matches!(run.step(Event::Woke), Action::Write(it) if it.keys == more.without_offers()));
 
     run.history.absorb(&namespace("dev"), &more);
-    run.keys = run.history.record(&keyring(&[0, 2], &[]), &keyring(&[0, 2], &[]));
+    run.keys =
+        run.history.record(&keyring(&[0, 2], &[]), &keyring(&[0, 2], &[]), &EnvelopeKind::ALL);
     assert!(matches!(run.step(Event::Woke), Action::Write(it) if it.keys == run.keys));
 }
 

@@ -175,7 +175,7 @@ mod tests {
         let (busy, quiet) = (Lane::with_width(1), Lane::with_width(1));
 
         let long = pool.open(&busy, Opening::new(&sealed, vec![key], None).unwrap(), &operations);
-        let so_far = operations.clone();
+        let so_far = operations.rsa.clone();
         let short = pool.run(&quiet, move || so_far.get());
         let (opened, ahead) = tokio::join!(biased; long, short);
 
