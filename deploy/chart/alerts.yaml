@@ -56,6 +56,25 @@ groups:
           summary: "{{ $labels.job }} lacks the claim on unlabelled objects in {{ $labels.exported_namespace }}"
           description: ConfigMap tenantseal.unlabelled there names the holder.
 
+      - alert: TenantsealCopyFailing
+        expr: |
+          max by (job, namespace, exported_namespace) (
+            tenantseal_copies{job=~"tenantseal-.+", state="failed"}
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A SealedSecret in {{ $labels.exported_namespace }} lacks some of its copies
+          description: Run `tenantseal status -n {{ $labels.namespace }}` for the namespaces.
+
+      - alert: TenantsealJoinsUnreadable
+        expr: max by (job, namespace) (tenantseal_join_requests{job=~"tenantseal-.+", state="unreadable"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot read the requests to join, so no namespace can"
+          description: Run `tenantseal doctor -n {{ $labels.namespace }}` for the cause.
+
       # With no pod there is no series, so this remembers for an hour that the instance had one.
       - alert: TenantsealNoLeader
         expr: |

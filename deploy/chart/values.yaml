@@ -8,7 +8,11 @@ imagePullSecrets: []
 controllerId: ""
 # Empty is home alone.
 watchNamespaces: []
+# For watched namespaces that are not to be trusted by name: NAME: UID.
+pins: {}
 claimUnlabelled: false
+# Watched namespaces whose SealedSecrets may be copied into others.
+copyFrom: []
 # More controller flags, such as --key-renew-period=90d.
 extraArgs: []
 
@@ -20,6 +24,14 @@ keyring:
   # manage or read
   access: manage
   importKeys: false
+
+join:
+  # Whoever can write ConfigMaps there may ask that a namespace be served. Empty is nobody.
+  from: ""
+  # Names, and patterns such as red-pr-*.
+  namespaces: []
+  # Empty is all but tenant.
+  scopes: []
 
 replicas: 1
 disruptionBudget:

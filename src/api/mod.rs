@@ -11,7 +11,7 @@ mod sealed_secret;
 mod secret;
 mod status;
 
-pub use copies::{CopyReason, CopyReceipt, CopyRefusal, Reach};
+pub use copies::{CopyReason, CopyReceipt, Reach};
 pub use live::LiveObject;
 pub use metadata::shallow_metadata;
 pub use names::{

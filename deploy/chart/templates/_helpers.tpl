@@ -12,6 +12,20 @@ tenantseal-{{ include "tenantseal.id" . }}
 {{ .Values.watchNamespaces | default (list .Release.Namespace) | uniq | sortAlpha | join "\n" }}
 {{- end }}
 
+{{/* The same, with NAME=UID for a pinned one. */}}
+{{- define "tenantseal.list" -}}
+{{- $entries := list }}
+{{- range include "tenantseal.watched" . | splitList "\n" }}
+{{- $entries = append $entries (list . (get ($.Values.pins | default dict) .) | compact | join "=") }}
+{{- end }}
+{{- join "\n" $entries }}
+{{- end }}
+
+{{/* With a default, since `helm upgrade --reuse-values` has only the values of the chart before. */}}
+{{- define "tenantseal.joinFrom" -}}
+{{ dig "from" "" (.Values.join | default dict) }}
+{{- end }}
+
 {{- define "tenantseal.keyringNamespace" -}}
 {{ .Values.keyring.namespace | default .Release.Namespace }}
 {{- end }}

@@ -12,9 +12,23 @@
     {{- fail "`keyring.access: read` needs the `keyring.name` to read" }}
   {{- end }}
 {{- end }}
+{{- with .Values.join }}
+  {{- if and (or .from .namespaces .scopes) (not (and .from .namespaces)) }}
+    {{- fail "joining needs both `join.from` and `join.namespaces`" }}
+  {{- end }}
+{{- end }}
+{{- $watched := include "tenantseal.watched" . | splitList "\n" }}
+{{- range $value, $namespaces := dict "copyFrom" .Values.copyFrom "pins" (keys (.Values.pins | default dict)) }}
+  {{- range $namespaces }}
+    {{- if not (has . $watched) }}
+      {{- fail (printf "`%s` names %s, which is not in `watchNamespaces`" $value .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- $reserved := list "--namespace" "--kubeconfig" "--controller-id" "--watch-namespaces"
   "--watch-namespaces-from" "--additional-namespaces" "--all-namespaces" "--keyring" "--keyring-access"
-  "--claim-unlabelled" "--import-keys" "--listen-addr" "--listen-metrics-addr" }}
+  "--claim-unlabelled" "--import-keys" "--listen-addr" "--listen-metrics-addr"
+  "--join-from" "--join-namespaces" "--join-scopes" "--copy-from" }}
 {{- range .Values.extraArgs }}
   {{- $flag := splitList "=" . | first }}
   {{- if has $flag $reserved }}

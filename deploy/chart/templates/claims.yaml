@@ -6,7 +6,7 @@ the whole field would drop the controller's entries with it.
 Helm uninstalls RoleBindings before ConfigMaps, so a pod that is still ending cannot put one back.
 */}}
 {{- $watched := include "tenantseal.watched" . | splitList "\n" }}
-{{- range append $watched .Release.Namespace | uniq }}
+{{- range concat $watched (list .Release.Namespace (include "tenantseal.joinFrom" .)) | compact | uniq }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -44,6 +44,16 @@ spec:
             {{- if .Values.keyring.importKeys }}
             - --import-keys
             {{- end }}
+            {{- with include "tenantseal.joinFrom" . }}
+            - --join-from={{ . }}
+            - --join-namespaces={{ $.Values.join.namespaces | uniq | sortAlpha | join "," }}
+            {{- with $.Values.join.scopes }}
+            - --join-scopes={{ join "," . }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.copyFrom }}
+            - --copy-from={{ . | uniq | sortAlpha | join "," }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}

@@ -3,4 +3,4 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "tenantseal.metadata" (dict "root" . "name" (print (include "tenantseal.name" .) ".namespaces")) }}
 data:
-  namespaces: {{ include "tenantseal.watched" . | quote }}
+  namespaces: {{ include "tenantseal.list" . | quote }}

@@ -26,6 +26,11 @@
 {{- end }}
 {{- end }}
 
+{{- define "tenantseal.rules.requests" }}
+{{- include "tenantseal.rules.publish" . }}
+- {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+{{- end }}
+
 {{- define "tenantseal.rules.unseal" }}
 - {apiGroups: [bitnami.com], resources: [sealedsecrets], verbs: [list, watch]}
 - {apiGroups: [bitnami.com], resources: [sealedsecrets/status], verbs: [update]}
@@ -44,6 +49,7 @@ kind: ServiceAccount
 {{- $places := dict
   "home" (list .Release.Namespace)
   "keyring" (list (include "tenantseal.keyringNamespace" .))
+  "requests" (list (include "tenantseal.joinFrom" .) | compact)
   "unseal" (include "tenantseal.watched" . | splitList "\n") }}
 {{- range $place, $namespaces := $places }}
 {{- range $namespaces }}
@@ -54,6 +60,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ $metadata }}
 rules: {{- include (print "tenantseal.rules." $place) $ }}
+{{- if and (eq $place "unseal") (hasKey ($.Values.pins | default dict) .) }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

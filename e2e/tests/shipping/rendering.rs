@@ -43,6 +43,14 @@ fn the_chart_grants_and_runs_exactly_what_install_does() {
             json!({"replicas": 3, "userNamespace": true, "extraArgs": ["--my-cn", "a:#b"]}),
             "--replicas 3 --user-namespace -- --my-cn a:#b",
         ),
+        (
+            json!({"join": {"from": "red-ci", "namespaces": ["red-pr-*", "*-red"]}, "copyFrom": [HOME]}),
+            "--join-from red-ci --join-namespaces red-pr-*,*-red --copy-from red-system",
+        ),
+        (
+            json!({"join": {"from": HOME, "namespaces": ["*"], "scopes": ["strict", "tenant"]}}),
+            "--join-from red-system --join-namespaces * --join-scopes tenant,strict",
+        ),
         // Names that YAML would read as something other than text.
         (
             json!({"controllerId": "1e3", "watchNamespaces": ["no", "007"], "keyring": {"name": "null"}}),
@@ -140,6 +148,10 @@ fn a_mistake_in_the_values_is_named() {
         (json!({"keyring": reader}), "needs the `keyring.name`"),
         (json!({"keyring": {"access": "read", "importKeys": true}}), "`keyring.access: manage`"),
         (json!({"extraArgs": ["--keyring=theirs"]}), "--keyring cannot be"),
+        (json!({"join": {"from": "red-ci"}}), "needs both `join.from`"),
+        (json!({"join": {"from": "red-ci", "namespaces": ["a,b"]}}), "join/namespaces"),
+        (json!({"copyFrom": ["red-dev"]}), "`copyFrom` names red-dev"),
+        (json!({"pins": {"red-dev": "1"}}), "`pins` names red-dev"),
         (json!({"networkPolicy": on, "serviceMonitor": on}), "keep Prometheus out"),
     ] {
         template(&s, HOME, &values).fails().says(phrase);

@@ -1,4 +1,4 @@
-//! Takes our `Ready` and `Stalled` off objects that we no longer serve. Bitnami's controller never
+//! Takes our `Ready`, `Stalled` and `Copied` off objects that we no longer serve. Bitnami's controller never
 //! touches them, so Helm and Flux would go by them for ever.
 
 use std::collections::BTreeMap;
@@ -69,7 +69,7 @@ pub async fn clear(
 
 /// `Receipt` stays, as a trace of the keys that the object needs.
 fn is_ours_alone(found: &Condition) -> bool {
-    [condition::READY, condition::STALLED].contains(&found.type_.as_str())
+    [condition::READY, condition::STALLED, condition::COPIED].contains(&found.type_.as_str())
 }
 
 async fn claimant(

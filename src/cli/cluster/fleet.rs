@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::installed::{Installed, deployments, id_of, labelled};
 use super::objects::Explain;
-use super::sealed::sealed_secrets;
+use super::sealed::{Copies, sealed_secrets};
 use crate::api::{ControllerId, Namespace, SealedSecret};
 use crate::cli::terminal::{age, describe};
 use crate::crypto::EnvelopeKind;
@@ -132,7 +132,8 @@ impl Summary {
         maps: &ConfigMaps,
         objects: &HashMap<Option<Namespace>, Vec<SealedSecret>>,
     ) -> Self {
-        let (coverage, keys) = (installed.coverage(), &installed.published.keys);
+        let (joined, keys) = (installed.published.joined.clone(), &installed.published.keys);
+        let coverage = installed.coverage().union(Coverage::Listed(joined));
         let is_covered = |namespace: &Namespace| {
             coverage == Coverage::WholeCluster || coverage.listed().contains(namespace)
         };
@@ -152,7 +153,8 @@ impl Summary {
         let deployment = installed.deployment.as_ref();
         let ready_replicas =
             deployment.map(|it| it.status.as_ref().and_then(|it| it.ready_replicas).unwrap_or(0));
-        let taken = coverage.listed().filter_map(|there| {
+        let listed = installed.coverage();
+        let taken = listed.listed().filter_map(|there| {
             maps.rival(installed, there, Claim::Id)
                 .map(|rival| format!("{rival} has its id in {there}"))
         });
@@ -182,7 +184,10 @@ impl Summary {
             objects: served.len(),
             failing_objects: served
                 .iter()
-                .filter(|it| !current_status(it).is_some_and(|it| it.is_synced()))
+                .filter(|it| {
+                    !current_status(it).is_some_and(|it| it.is_synced())
+                        || Copies::of(it).is_some_and(|copies| copies.are_failing())
+                })
                 .count(),
             key_created_at: keys.certificate.as_ref().map(|certificate| certificate.not_before()),
             troubles: troubles

@@ -113,7 +113,8 @@ impl Installed {
         if let Some(settings) = self.settings().filter(|_| self.deployment.is_none()) {
             let (id, home) = (self.instance.id.clone(), self.instance.home.clone());
             let watched = self.coverage().listed().cloned().collect();
-            self.instance = Instance { id, home, watched, ..Instance::of(settings) };
+            let pins = std::mem::take(&mut self.instance.pins);
+            self.instance = Instance { id, home, watched, pins, ..Instance::of(settings) };
         }
         self
     }
@@ -158,6 +159,11 @@ impl Installed {
         let said =
             self.every_settings().map(Settings::coverage).chain(self.published.namespaces.clone());
         said.fold(Coverage::Listed(self.instance.watched.clone()), Coverage::union)
+    }
+
+    /// Whether it serves that namespace, as one that is listed or has joined.
+    pub fn covers(&self, namespace: &Namespace) -> bool {
+        self.instance.watched.contains(namespace) || self.published.joined.contains(namespace)
     }
 
     /// By its label alone.

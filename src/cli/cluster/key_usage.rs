@@ -9,11 +9,12 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::installed::{Installed, id_of};
+use super::joins::joined_or_joining;
 use super::objects::{Explain, is_forbidden};
 use super::sealed::live_objects;
 use crate::api::{ControllerId, LiveObject, Namespace, SealedSecret, label};
 use crate::crypto::Fingerprint;
-use crate::instance::{Instance, KeyringAddress};
+use crate::instance::{Coverage, Instance, KeyringAddress};
 use crate::keyring::Keyring;
 use crate::sealing::{current_status, depends_on};
 
@@ -50,6 +51,7 @@ impl Partial<SealedSecret> {
         let obstacle = |sealed: &SealedSecret| {
             let verdict = match depends_on(sealed, key, &all) {
                 Some(false) => return None,
+                Some(true) if sealed.is_source() => "uses it, for its copies too",
                 Some(true) => "uses it",
                 None => "does not open, so it may use it",
             };
@@ -86,7 +88,9 @@ pub async fn dependants(
 ) -> Result<Partial<SealedSecret>> {
     let mut objects = Partial { found: Vec::new(), blind_spots: users.blind_spots.clone() };
     for user in &users.found {
-        for scope in user.coverage().scopes() {
+        let joined = objects.unless_forbidden(joined_or_joining(client, user).await)?;
+        let joined = Coverage::Listed(joined.unwrap_or_else(|| user.published.joined.clone()));
+        for scope in user.coverage().union(joined).scopes() {
             let listed = objects.unless_forbidden(live_objects(client, scope).await)?;
             for LiveObject { sealed, malformed } in
                 listed.into_iter().flatten().filter(|it| user.serves(&it.sealed))

@@ -5,6 +5,7 @@ pub mod conditions;
 mod connection;
 pub mod fleet;
 pub mod installed;
+pub mod joins;
 pub mod key_usage;
 pub mod keyring;
 pub mod leader;

@@ -8,6 +8,7 @@ use kube::{Api, Client};
 use serde_json::Value;
 
 use crate::cli::terminal::{refusal_text, say};
+use crate::manifest::{Format, Writer};
 
 pub const FIELD_MANAGER: &str = "tenantseal-install";
 
@@ -94,6 +95,12 @@ pub async fn apply_all(client: &Client, manifests: &[Value]) -> Result<()> {
         Object::new(client, manifest).apply().await?;
     }
     Ok(())
+}
+
+pub fn print_all(manifests: &[Value]) -> Result<()> {
+    let mut writer = Writer::new(Format::Yaml);
+    manifests.iter().try_for_each(|manifest| writer.push(manifest))?;
+    say(writer.finish().trim_end())
 }
 
 /// In reverse, so that each object goes before those that it needs.

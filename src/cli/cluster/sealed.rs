@@ -8,7 +8,34 @@ use kube::core::Request;
 use kube::{Client, Resource};
 
 use super::objects::Explain;
-use crate::api::{LiveObject, Namespace, SealedSecret};
+use crate::api::{CopyReason, LiveObject, Namespace, SealedSecret};
+use crate::sealing::current_copies;
+
+/// What a source's status says of its copies.
+pub struct Copies {
+    pub reason: CopyReason,
+    pub message: String,
+}
+
+impl Copies {
+    /// None for an object that asks for no copy.
+    pub fn of(sealed: &SealedSecret) -> Option<Self> {
+        sealed.is_source().then(|| match current_copies(sealed) {
+            Some(copied) => {
+                Self { reason: CopyReason::of(copied), message: copied.message.clone() }
+            }
+            None => Self {
+                reason: CopyReason::CopyPending,
+                message: "no controller has reported on the copies".into(),
+            },
+        })
+    }
+
+    /// Trouble in joined namespaces alone does not count.
+    pub fn are_failing(&self) -> bool {
+        self.reason > CopyReason::JoinedCopyFailed
+    }
+}
 
 /// None stands for the whole cluster.
 pub async fn live_objects(client: &Client, scope: Option<&Namespace>) -> Result<Vec<LiveObject>> {

@@ -10,15 +10,16 @@ use crate::cli::cluster::fleet::{self, FleetFlag, Summary};
 use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::key_usage;
 use crate::cli::cluster::objects::is_forbidden;
-use crate::cli::cluster::sealed::sealed_secrets;
+use crate::cli::cluster::sealed::{Copies, sealed_secrets};
 use crate::cli::cluster::site::{InstanceFlags, Site};
 use crate::cli::terminal::{OutputFlag, short_key, table};
 use crate::cli::terminal::{describe, note, warn};
+use crate::instance::Coverage;
 use crate::sealing::current_status;
 
 /// Show each SealedSecret of an instance, in all of its namespaces
 ///
-/// Exits with 1 if one is not synced, or if a namespace cannot be read.
+/// Exits with 1 if one is not synced, if it lacks a copy in a listed namespace, or if a namespace cannot be read.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal status -n red-system
@@ -40,6 +41,16 @@ struct Row {
     reason: String,
     message: String,
     keys: Vec<String>,
+    /// Only for an object that asks for copies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copies: Option<CopiesCell>,
+}
+
+#[derive(Serialize)]
+struct CopiesCell {
+    reason: String,
+    message: String,
+    failing: bool,
 }
 
 impl Status {
@@ -54,15 +65,27 @@ impl Status {
             Ok(installed)
                 if installed.knows_its_namespaces() || installed.published.namespaces.is_some() =>
             {
-                for scope in installed.coverage().scopes() {
+                let (joined, mut closed) = (&installed.published.joined, 0);
+                for scope in installed.coverage().union(Coverage::Listed(joined.clone())).scopes() {
                     match sealed_secrets(&site.client, scope).await {
                         Ok(found) => objects
                             .extend(found.into_iter().filter(|sealed| installed.serves(sealed))),
+                        Err(error)
+                            if is_forbidden(&error)
+                                && scope.is_some_and(|it| joined.contains(it)) =>
+                        {
+                            closed += 1
+                        }
                         Err(error) => {
                             warn(describe(&error));
                             unread += 1;
                         }
                     }
+                }
+                if closed > 0 {
+                    note(format_args!(
+                        "Joined namespaces that are closed to you, and not shown: {closed}."
+                    ));
                 }
             }
             Err(error) if !is_forbidden(&error) => return Err(error),
@@ -83,6 +106,8 @@ impl Status {
         })?;
         let failing = rows.iter().filter(|row| !row.synced).count();
         ensure!(failing == 0, "not synced: {failing} of {}", rows.len());
+        let uncopied = rows.iter().flat_map(|row| &row.copies).filter(|it| it.failing).count();
+        ensure!(uncopied == 0, "objects that lack copies: {uncopied} of {}", rows.len());
         ensure!(unread == 0, "namespaces that could not be read: {unread}");
         Ok(())
     }
@@ -127,12 +152,18 @@ impl Row {
             reason: reason.to_owned(),
             message: message.to_owned(),
             keys: key_usage::reported_keys(sealed),
+            copies: Copies::of(sealed).map(|copies| CopiesCell {
+                failing: copies.are_failing(),
+                reason: copies.reason.to_string(),
+                message: copies.message,
+            }),
         }
     }
 
     fn cells(&self) -> [String; 6] {
+        let copies = self.copies.as_ref().map_or("", |copies| copies.message.as_str());
         let (synced, message) =
-            if self.synced { ("True", "") } else { ("False", self.message.as_str()) };
+            if self.synced { ("True", copies) } else { ("False", self.message.as_str()) };
         let keys = self.keys.iter().map(|key| short_key(key)).join(",");
         [&self.namespace, &self.name, synced, &self.reason, &keys, message].map(str::to_owned)
     }

@@ -32,7 +32,7 @@ pub struct Uninstall {
     /// How long to wait for the controller to stop
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
     timeout: Duration,
-    /// Only take the conditions Ready and Stalled off the namespace's SealedSecrets, if no instance serves them or --controller-id names it
+    /// Only take the conditions Ready, Stalled and Copied off the namespace's SealedSecrets, if no instance serves them or --controller-id names it
     #[arg(long)]
     conditions_only: bool,
     /// With --conditions-only: in every namespace
@@ -97,6 +97,12 @@ impl Uninstall {
             }
         }
         delete_all(client, &manifests).await?;
+        if !installed.published.joined.is_empty() {
+            note(format_args!(
+                "These had joined, and keep their requests, Roles and records until they are deleted: {}.",
+                installed.published.joined.iter().join(", ")
+            ));
+        }
         note(format_args!("The keyring {} and every Secret were left in place.", instance.keyring));
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod home;
+mod joins;
 mod namespace;
 mod objects;
 

@@ -6,14 +6,14 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use itertools::Itertools;
 use k8s_openapi::api::authorization::v1::{LocalSubjectAccessReview, SubjectAccessReviewSpec};
-use k8s_openapi::api::core::v1::Namespace as NamespaceObject;
 use kube::Api;
 use kube::api::PostParams;
 
 use super::{Check, Checkup, Finding};
 use crate::api::Namespace;
 use crate::cli::cluster::claims;
-use crate::cli::cluster::objects::{Explain, is_absent, is_forbidden};
+use crate::cli::cluster::joins::{Existence, existence};
+use crate::cli::cluster::objects::{Explain, is_forbidden};
 use crate::cli::cluster::preflight::attributes;
 use crate::crypto::EnvelopeKind;
 use crate::instance::{Place, Published, Right, UNLABELLED_CLAIM};
@@ -40,7 +40,9 @@ impl Checkup<'_> {
             if !is_only_the_keyrings {
                 findings.extend(self.examine_contents(namespace).await);
             }
+            findings.extend(self.examine_pin(namespace).await);
         }
+        findings.extend(self.examine_joins().await);
         if self.installed.watches_all_namespaces() {
             findings.extend(self.examine_objects(None).await);
         }
@@ -59,23 +61,30 @@ impl Checkup<'_> {
         match claims::published(self.client, namespace, &self.installed.instance.id).await {
             Ok(Some(_)) => false,
             Ok(None) => {
-                let found =
-                    Api::<NamespaceObject>::all(self.client.clone()).get(namespace.as_str()).await;
-                found.explain("read the namespace").is_err_and(|error| is_absent(&error))
+                existence(self.client, namespace).await.is_ok_and(|it| it == Existence::Gone)
             }
             Err(error) => is_forbidden(&error),
         }
     }
 
     fn silent(&self, namespace: &Namespace) -> Finding {
+        let instance = &self.installed.instance;
         let remove = self.command(format_args!("namespaces remove {namespace}"));
+        let fix = if !instance.watched.contains(namespace) && instance.joining.is_some() {
+            format!(
+                "{}: whoever takes the name could ask to join",
+                self.command("install --image IMAGE --join-from=")
+            )
+        } else if instance.pins.contains_key(namespace) {
+            remove
+        } else {
+            format!("{remove}: whoever takes the name would get its values")
+        };
         Check("namespace").warning(
             format!(
                 "{namespace} does not answer, and was not checked: it is gone, or closed to you"
             ),
-            format!(
-                "only if it is gone, run {remove}: whoever takes the name would get its values"
-            ),
+            format!("only if it is gone, run {fix}"),
         )
     }
 
@@ -105,7 +114,7 @@ impl Checkup<'_> {
         });
         let message = format!("in {namespace}, the controller may not {}", described.join("; "));
         let command = match places {
-            [Place::Watched] => format!("namespaces add {namespace}"),
+            [Place::Watched | Place::Pinned] => format!("namespaces add {namespace}"),
             _ => "install --image IMAGE".to_owned(),
         };
         Ok(vec![RIGHTS.problem(message, format!("run {}", self.command(command)))])

@@ -7,12 +7,13 @@ use itertools::Itertools;
 use kube::Client;
 
 use super::{Check, Checkup, Finding};
-use crate::api::{Namespace, Reason, SealedSecret, condition, label};
+use crate::api::{CopyReason, Namespace, Reason, SealedSecret, condition, label};
 use crate::cli::cluster::claims;
-use crate::cli::cluster::sealed::sealed_secrets;
+use crate::cli::cluster::sealed::{Copies, sealed_secrets};
 use crate::sealing::current_status;
 
 const OBJECTS: Check = Check("objects");
+const COPIES: Check = Check("copies");
 const UNSERVED: Check = Check("unserved");
 const MAX_NAMED: usize = 10;
 
@@ -26,7 +27,11 @@ impl Checkup<'_> {
         )
     }
 
-    async fn objects(&self, scope: Option<&Namespace>, place: &str) -> Result<Vec<Finding>> {
+    pub(super) async fn objects(
+        &self,
+        scope: Option<&Namespace>,
+        place: &str,
+    ) -> Result<Vec<Finding>> {
         let (installed, all) = (self.installed, sealed_secrets(self.client, scope).await?);
         let Some(namespace) = scope else {
             let ours = all.iter().filter(|sealed| installed.serves(sealed));
@@ -36,7 +41,7 @@ impl Checkup<'_> {
             ));
         };
         let mut findings = self.unserved(namespace, &all).await?;
-        if installed.instance.watched.contains(namespace) {
+        if installed.covers(namespace) {
             let holder = claims::unlabelled_holder(self.client, namespace).await?;
             let holds_unlabelled = holder.map(|holder| holder.is(&installed.instance.holder()));
             let is_ours = |sealed: &&SealedSecret| match (sealed.controller_id(), holds_unlabelled)
@@ -98,8 +103,7 @@ impl Checkup<'_> {
 
     async fn is_served(&self, namespace: &Namespace, label: Option<&str>) -> Result<bool> {
         let installed = self.installed;
-        let is_watched =
-            installed.instance.watched.contains(namespace) || installed.watches_all_namespaces();
+        let is_watched = installed.covers(namespace) || installed.watches_all_namespaces();
         Ok(match label.map(str::parse) {
             None if installed.instance.claims_unlabelled && is_watched => true,
             None => claims::unlabelled_holder(self.client, namespace).await?.is_some(),
@@ -135,14 +139,19 @@ fn failures<'s>(
     if_silent: &str,
 ) -> Vec<Finding> {
     let (mut failing, mut synced) = (BTreeMap::<Option<&str>, Vec<String>>::new(), 0);
+    let mut of_copies = Vec::new();
     for (name, sealed) in objects {
         match current_status(sealed).and_then(|status| status.condition(condition::SYNCED)) {
-            Some(verdict) if verdict.is_true() => synced += 1,
+            Some(verdict) if verdict.is_true() => {
+                synced += 1;
+                of_copies.extend(Copies::of(sealed).map(|it| copies(&name, place, it)));
+            }
             verdict => failing.entry(verdict.map(|it| it.reason.as_str())).or_default().push(name),
         }
     }
     if failing.is_empty() {
-        return vec![OBJECTS.ok(format!("in {place}, all are synced: {synced}"))];
+        of_copies.insert(0, OBJECTS.ok(format!("in {place}, all are synced: {synced}")));
+        return of_copies;
     }
     let finding = |(reason, names): (Option<&str>, Vec<String>)| match reason {
         None => OBJECTS.warning(
@@ -161,7 +170,17 @@ fn failures<'s>(
             },
         ),
     };
-    failing.into_iter().map(finding).collect()
+    failing.into_iter().map(finding).chain(of_copies).collect()
+}
+
+fn copies(source: &str, place: &str, Copies { reason, message }: Copies) -> Finding {
+    let message = format!("in {place}, {source}: {message}");
+    let fix = format!("see {reason} in docs/troubleshooting.md");
+    match reason {
+        CopyReason::Copied => COPIES.ok(message),
+        CopyReason::JoinedCopyFailed | CopyReason::CopyPending => COPIES.warning(message, fix),
+        CopyReason::CopyFailed | CopyReason::CopyRefused => COPIES.problem(message, fix),
+    }
 }
 
 fn named(names: &[String]) -> String {

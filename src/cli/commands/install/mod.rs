@@ -1,6 +1,7 @@
 //! `tenantseal install`
 
 mod fresh_start;
+mod joins;
 
 use std::collections::BTreeSet;
 
@@ -13,17 +14,16 @@ use crate::cli::cluster::block_on;
 use crate::cli::cluster::claims;
 use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::objects::{
-    FIELD_MANAGER, Object, apply_all, delete_all, is_absent, is_forbidden,
+    FIELD_MANAGER, Object, apply_all, delete_all, is_absent, is_forbidden, print_all,
 };
 use crate::cli::cluster::preflight::Preflight;
 use crate::cli::cluster::site::{InstanceFlags, parse_namespace};
-use crate::cli::terminal::say;
 use crate::cli::terminal::{Misuse, note};
 use crate::instance::{
     Flags, Instance, KeyringAddress, Place, RESERVED_FLAGS, Workload, cluster_manifests, each_flag,
     flag_name, parse_namespace_list,
 };
-use crate::manifest::{Format, Writer};
+use joins::JoinChoices;
 
 /// A Service's name has at most 63 characters, and starts with `tenantseal-`.
 const MAX_ID_LENGTH: usize = 52;
@@ -38,7 +38,7 @@ const MAX_ID_LENGTH: usize = 52;
   tenantseal install -n red-system --image IMAGE -- --key-renew-period=90d")]
 pub struct Install {
     /// Install the CRD and the ClusterRoles that let tenants do the rest
-    #[arg(long, conflicts_with_all = ["Choices", "controller_id"])]
+    #[arg(long, conflicts_with_all = ["image", "watch_namespaces", "replicas", "keyring", "keyring_access", "claim_unlabelled", "import_keys", "user_namespace", "controller_flags", "JoinChoices", "controller_id"])]
     cluster_admin: bool,
     /// Print the manifests that these flags describe, and contact no cluster
     #[arg(long)]
@@ -75,6 +75,8 @@ struct Choices {
     /// Set `hostUsers: false`, as OpenShift's restricted-v3 profile demands
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     user_namespace: Option<bool>,
+    #[command(flatten)]
+    joins: JoinChoices,
     /// More flags for the controller, in place of those given before
     #[arg(last = true, value_name = "CONTROLLER_FLAG")]
     controller_flags: Vec<String>,
@@ -88,9 +90,9 @@ fn parse_image(text: &str) -> Result<String, &'static str> {
 impl Install {
     pub fn run(self) -> Result<()> {
         match (self.cluster_admin, self.dry_run) {
-            (true, true) => print(&cluster_manifests()),
+            (true, true) => print_all(&cluster_manifests()),
             (true, false) => block_on(self.install_for_cluster()),
-            (false, true) => print(&self.render()?),
+            (false, true) => print_all(&self.render()?),
             (false, false) => block_on(self.install_for_tenant()),
         }
     }
@@ -136,15 +138,31 @@ impl Install {
         let (mut instance, workload) = self.choices.resolve(&id, home, before.as_ref())?;
 
         let mut manifests = instance.manifests(&workload);
-        let mut obsolete = Vec::new();
+        let (mut obsolete, mut closed) = (Vec::new(), None);
         if let Some(before) = &before {
             self.choices.make_up_for_unknowns(before, &instance)?;
             before.guard_list(&mut manifests);
             // They stay on the list, since they may only be closed to this caller.
-            for namespace in unreachable(client, &before.instance).await? {
+            let unreachable = unreachable(client, &before.instance).await?;
+            closed = joins::closed_by(&before.instance, &instance)
+                .filter(|it| !unreachable.contains(*it));
+            obsolete
+                .extend(closed.into_iter().flat_map(|from| instance.grant(Place::Requests, from)));
+            for namespace in unreachable {
+                let advice = match instance.joining.take_if(|rules| rules.from == namespace) {
+                    Some(_) => {
+                        "pass --join-from= to end joining: whoever takes the name could ask to join"
+                            .into()
+                    }
+                    None if instance.pins.contains_key(&namespace) => {
+                        format!("run `tenantseal namespaces remove {namespace} -n {home}`")
+                    }
+                    None => format!(
+                        "run `tenantseal namespaces remove {namespace} -n {home}`: whoever takes the name would get its values"
+                    ),
+                };
                 note(format_args!(
-                    "warning: {namespace} is gone or closed to you, so its Role stays as it is. If it is gone, run \
-                     `tenantseal namespaces remove {namespace} -n {home}`: whoever takes the name would get its values."
+                    "warning: {namespace} is gone or closed to you, so its Role stays as it is. If it is gone, {advice}."
                 ));
                 manifests
                     .retain(|manifest| manifest["metadata"]["namespace"] != namespace.as_str());
@@ -164,12 +182,16 @@ impl Install {
         }
         let preflight = Preflight::new(client).applying(&manifests).deleting(&obsolete);
         preflight.granting(&instance, instance.places()).check().await?;
-        for namespace in instance.watched.iter().chain([home]) {
+        let requests_in = instance.joining.as_ref().map(|rules| &rules.from);
+        for namespace in instance.watched.iter().chain([home]).chain(requests_in) {
             claims::ensure_id_is_free(client, &instance, namespace).await?;
         }
         fresh_start::ensure_it_hides_no_loss(client, &instance).await?;
         apply_all(client, &manifests).await?;
         delete_all(client, &obsolete).await?;
+        if let Some(from) = closed {
+            joins::close(client, &instance, from).await?;
+        }
         note(format_args!("Check it with: tenantseal doctor -n {home} --controller-id {id}"));
         Ok(())
     }
@@ -198,6 +220,7 @@ impl Choices {
         instance.access = self.keyring_access.unwrap_or(instance.access);
         instance.claims_unlabelled = self.claim_unlabelled.unwrap_or(instance.claims_unlabelled);
         instance.imports_keys = self.import_keys.unwrap_or(instance.imports_keys);
+        self.joins.apply_to(&mut instance)?;
         if instance.access == KeyringAccess::Read && instance.imports_keys {
             return Err(Misuse("--import-keys needs --keyring-access manage".into()));
         }
@@ -245,8 +268,8 @@ impl Choices {
         }
         note(format_args!(
             "warning: instance {id} has no Deployment, so its earlier settings are unknown. \
-             --replicas, --claim-unlabelled, --import-keys, --user-namespace and flags after `--` \
-             are only as given now."
+             --replicas, --claim-unlabelled, --import-keys, --user-namespace, the flags for joins \
+             and copies, and flags after `--` are only as given now."
         ));
         Ok(())
     }
@@ -280,12 +303,12 @@ fn unreserved(args: &[String]) -> Vec<String> {
     each_flag(args).filter(|flag| reserved_flag(flag).is_none()).flatten().cloned().collect()
 }
 
-/// Listed namespaces that are deleted, or closed to the caller. They must block no upgrade.
+/// Namespaces that are deleted, or closed to the caller. They must block no upgrade.
 async fn unreachable(client: &Client, before: &Instance) -> Result<BTreeSet<Namespace>> {
     let is_essential = |namespace| [&before.home, &before.keyring.namespace].contains(&namespace);
     let mut unreachable = BTreeSet::new();
-    for namespace in before.watched.iter().filter(|namespace| !is_essential(namespace)) {
-        let [role, _] = before.grant(Place::Watched, namespace);
+    for (place, namespace) in before.places().filter(|(_, namespace)| !is_essential(namespace)) {
+        let [role, _] = before.grant(place, namespace);
         let role = Object::new(client, &role);
         let answer = match role.live().await {
             Ok(None) => role
@@ -302,10 +325,4 @@ async fn unreachable(client: &Client, before: &Instance) -> Result<BTreeSet<Name
         }
     }
     Ok(unreachable)
-}
-
-fn print(manifests: &[Value]) -> Result<()> {
-    let mut writer = Writer::new(Format::Yaml);
-    manifests.iter().try_for_each(|manifest| writer.push(manifest))?;
-    say(writer.finish().trim_end())
 }

@@ -1,18 +1,23 @@
 //! `tenantseal wait`
 
+mod unserved;
+
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use futures::StreamExt;
 use serde::Serialize;
 
-use crate::api::{Namespace, Reason, SealedSecret, annotation, condition, is_object_name};
-use crate::cli::cluster::sealed::sealed_secret;
+use crate::api::{
+    CopyReason, Namespace, Reason, SealedSecret, annotation, condition, is_object_name,
+};
+use crate::cli::cluster::sealed::{Copies, sealed_secret};
 use crate::cli::cluster::{ClusterFlags, block_on};
 use crate::cli::files::streams::{InputFlags, placed};
-use crate::cli::terminal::{OutputFlag, describe, one_line, table};
+use crate::cli::terminal::{OutputFlag, describe, one_line, table, warn};
 use crate::duration;
 use crate::sealing::{current_status, items_digest};
+use unserved::Lookout;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -21,7 +26,8 @@ const REQUESTS_AT_ONCE: usize = 8;
 /// Wait until the cluster has unsealed each SealedSecret, as it is in these files
 ///
 /// An older version in the cluster never counts, so this may start before the files are applied.
-/// It fails at once, with the reason, when the controller reports something that a person must fix.
+/// It fails at once, with the reason, when the controller reports something that a person must fix,
+/// and when no instance serves the namespace. It waits for copies too, but for those in joined namespaces.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   kubectl apply -f secrets/ && tenantseal wait -f secrets/ --timeout 1m")]
@@ -31,6 +37,9 @@ pub struct Args {
     /// How long to wait for all of them
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
     timeout: Duration,
+    /// Go on waiting in a namespace that no instance seems to serve
+    #[arg(long)]
+    keep_waiting: bool,
     #[command(flatten)]
     output: OutputFlag,
     #[command(flatten)]
@@ -50,6 +59,9 @@ struct Progress {
     state: State,
     reason: String,
     message: String,
+    /// Whether it is in the cluster, and no tenantseal controller has ever reported on it.
+    #[serde(skip)]
+    is_untouched: bool,
 }
 
 #[derive(Serialize)]
@@ -67,12 +79,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     block_on(async {
         let client = args.cluster.connect().await?.client;
         // Rows that are still pending tell of a timeout.
-        let _ = tokio::time::timeout(args.timeout, follow(&client, &mut rows)).await;
+        let _ =
+            tokio::time::timeout(args.timeout, follow(&client, &mut rows, args.keep_waiting)).await;
         Ok(())
     })?;
     args.output.print(&rows, || {
         table(["NAMESPACE", "NAME", "STATE", "REASON", "MESSAGE"], rows.iter().map(Row::cells))
     })?;
+    let lacks_some = |row: &&Row| row.progress.reason == CopyReason::JoinedCopyFailed.to_string();
+    rows.iter().filter(lacks_some).for_each(warn);
     let first = |state| rows.iter().find(|row| row.progress.state == state);
     match (first(State::Failed), first(State::Pending)) {
         (Some(row), _) => bail!("{row}"),
@@ -101,13 +116,16 @@ fn read(Args { input, cluster, .. }: &Args) -> anyhow::Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// Polls, so that `get` is the only right it needs. Returns when all are synced or one has failed.
-async fn follow(client: &kube::Client, rows: &mut [Row]) {
-    let mut pause = FIRST_PAUSE;
+/// Polls, so that `get` is the only right that it must have. Returns when all are synced or one has failed.
+async fn follow(client: &kube::Client, rows: &mut [Row], keep_waiting: bool) {
+    let (mut pause, mut lookout) = (FIRST_PAUSE, Lookout::default());
     loop {
         let pending = rows.iter_mut().filter(|row| row.progress.state == State::Pending);
         let look = async |row: &mut Row| row.progress = row.look(client).await;
         futures::stream::iter(pending).for_each_concurrent(REQUESTS_AT_ONCE, look).await;
+        if !keep_waiting {
+            lookout.fail_unserved(client, rows).await;
+        }
         let has = |state| rows.iter().any(|row| row.progress.state == state);
         if has(State::Failed) || !has(State::Pending) {
             return;
@@ -134,6 +152,7 @@ impl Row {
         let Progress { state, reason, message } = &self.progress;
         let (state, message) = match state {
             State::Pending => ("pending", message.as_str()),
+            State::Synced if self.wanted.is_source() => ("synced", message.as_str()),
             State::Synced => ("synced", ""),
             State::Failed => ("failed", message.as_str()),
         };
@@ -150,7 +169,7 @@ impl std::fmt::Display for Row {
 
 impl Progress {
     fn new(state: State, reason: &str, message: &str) -> Self {
-        Self { state, reason: reason.into(), message: message.into() }
+        Self { state, reason: reason.into(), message: message.into(), is_untouched: false }
     }
 
     fn of(wanted: &SealedSecret, live: &SealedSecret) -> Self {
@@ -163,7 +182,8 @@ impl Progress {
         let status = current_status(live);
         let Some(synced) = status.and_then(|status| status.condition(condition::SYNCED)) else {
             let message = "no controller has reported on this generation";
-            return Self::new(State::Pending, "NotObserved", message);
+            let is_untouched = live.status.condition(condition::READY).is_none();
+            return Self { is_untouched, ..Self::new(State::Pending, "NotObserved", message) };
         };
         let needs_person = match live.controller_id() {
             // Bitnami's controller may write Synced=False on our objects, which ours then repairs.
@@ -175,7 +195,16 @@ impl Progress {
             (false, true) => State::Failed,
             (false, false) => State::Pending,
         };
-        Self::new(state, &synced.reason, &synced.message)
+        let Some(Copies { reason, message }) = Copies::of(live).filter(|_| state == State::Synced)
+        else {
+            return Self::new(state, &synced.reason, &synced.message);
+        };
+        let state = match reason {
+            CopyReason::Copied | CopyReason::JoinedCopyFailed => State::Synced,
+            CopyReason::CopyPending => State::Pending,
+            CopyReason::CopyFailed | CopyReason::CopyRefused => State::Failed,
+        };
+        Self::new(state, &reason.to_string(), &message)
     }
 }
 
