@@ -42,6 +42,34 @@ tests:
               summary: tenantseal-red does not serve red-dev
               description: Run `tenantseal doctor -n red-system` for the cause.
 
+  - name: a copy fails, and the requests to join cannot be read
+    interval: 1m
+    input_series:
+      - series: 'tenantseal_copies{job="tenantseal-red", namespace="red-system", pod="a", exported_namespace="red-prod", state="failed"}'
+        values: 1+0x15
+      - series: 'tenantseal_copies{job="tenantseal-red", namespace="red-system", pod="a", exported_namespace="red-dev", state="overridden"}'
+        values: 1+0x15
+      - series: 'tenantseal_join_requests{job="tenantseal-red", namespace="red-system", pod="a", state="unreadable"}'
+        values: 1+0x15
+      - series: 'tenantseal_join_requests{job="tenantseal-blue", namespace="blue-system", pod="a", state="refused"}'
+        values: 1+0x15
+    alert_rule_test:
+      - {alertname: TenantsealCopyFailing, eval_time: 9m}
+      - alertname: TenantsealCopyFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: tenantseal-red, namespace: red-system, severity: warning, exported_namespace: red-prod}
+            exp_annotations:
+              summary: A SealedSecret in red-prod lacks some of its copies
+              description: Run `tenantseal status -n red-system` for the namespaces.
+      - alertname: TenantsealJoinsUnreadable
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: tenantseal-red, namespace: red-system, severity: warning}
+            exp_annotations:
+              summary: tenantseal-red cannot read the requests to join, so no namespace can
+              description: Run `tenantseal doctor -n red-system` for the cause.
+
   - name: one instance loses its list of namespaces
     interval: 1m
     input_series:

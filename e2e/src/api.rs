@@ -18,6 +18,7 @@ impl<'a> Kind<'a> {
     pub const DEPLOYMENT: Self = Self("apps/v1", "Deployment");
     pub const EVENT: Self = Self("v1", "Event");
     pub const LEASE: Self = Self("coordination.k8s.io/v1", "Lease");
+    pub const NAMESPACE: Self = Self("v1", "Namespace");
     pub const ROLE: Self = Self("rbac.authorization.k8s.io/v1", "Role");
     pub const ROLE_BINDING: Self = Self("rbac.authorization.k8s.io/v1", "RoleBinding");
     pub const SEALED_SECRET: Self = Self("bitnami.com/v1alpha1", "SealedSecret");

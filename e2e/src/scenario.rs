@@ -230,18 +230,30 @@ impl Scenario {
             "metadata": {"namespace": "kube-public", "name": name},
         }));
         let user = User::service_account(&self.stage, "kube-public", &name, namespaces[0]);
-        for namespace in namespaces {
-            self.admin().create(&json!({
-                "apiVersion": "rbac.authorization.k8s.io/v1",
-                "kind": "RoleBinding",
-                "metadata": {"namespace": namespace, "name": name},
-                "roleRef": {"kind": "ClusterRole", "name": role},
-                "subjects": [{"kind": "User", "name": user.name}],
-            }));
-            let right = json!({"namespace": namespace, "verb": "list", "resource": "configmaps"});
-            eventually("the binding to take effect", || self.admin().allows(&user.name, &right));
-        }
+        namespaces.iter().for_each(|namespace| self.bind(&user, role, namespace));
         user
+    }
+
+    /// Gives `user` ClusterRole `role` in one more namespace.
+    pub fn bind(&self, user: &User, role: &str, namespace: &str) {
+        self.admin().create(&json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "RoleBinding",
+            "metadata": {"namespace": namespace, "name": unique("binding")},
+            "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": user.name}],
+        }));
+        let right = json!({"namespace": namespace, "verb": "list", "resource": "configmaps"});
+        eventually("the binding to take effect", || self.admin().allows(&user.name, &right));
+    }
+
+    /// Waits until they are gone, which takes Kubernetes at least five seconds.
+    pub fn delete_namespaces(&self, names: &[&str]) {
+        for name in names {
+            self.admin().request("DELETE", &Kind::NAMESPACE.path("", name), &Value::Null);
+        }
+        let is_gone = |name: &&str| self.admin().find(Kind::NAMESPACE, "", name).is_none();
+        eventually("the namespaces to be gone", || names.iter().all(is_gone));
     }
 
     /// Installs instance `<name>-N` with home `<name>-N-system`, watching `<name>-N-<short>`.

@@ -6,8 +6,9 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use super::scope::matches_pattern;
 use super::{
-    Condition, NamespaceList, Scope, ScopeError, ScopeKind, SealedSecret, Stamp, Status,
+    Condition, NamespaceList, Scope, ScopeError, ScopeKind, SealedSecret, Stamp, Status, StringMap,
     annotation, condition, split_list,
 };
 
@@ -33,17 +34,47 @@ pub enum Reach {
     Unclear,
 }
 
+impl NamespaceList {
+    /// None if the annotations ask for no copy.
+    pub(crate) fn to_copy_to(annotations: &StringMap) -> Option<Result<Self, ScopeError>> {
+        let list = annotations.get(annotation::COPY_TO)?;
+        split_list(list).next().map(|_| Self::parse(list))
+    }
+}
+
+impl Scope {
+    /// The entries of `targets` in which a scope with a list surely opens nowhere.
+    pub(crate) fn misses<'a>(&self, targets: &'a NamespaceList) -> Vec<&'a str> {
+        let Self::Namespaces(list) = self else { return Vec::new() };
+        let ends =
+            |pattern: &'a str| Some((pattern.split_once('*')?.0, pattern.rsplit_once('*')?.1));
+        // Two patterns share a name unless their starts or their ends disagree.
+        let may_meet = |target: &'a str, allowed: &str| match (
+            ends(target),
+            allowed.split_once('*').zip(allowed.rsplit_once('*')),
+        ) {
+            (Some((start, end)), Some(((other_start, _), (_, other_end)))) => {
+                (start.starts_with(other_start) || other_start.starts_with(start))
+                    && (end.ends_with(other_end) || other_end.ends_with(end))
+            }
+            _ => matches_pattern(target, allowed) || matches_pattern(allowed, target),
+        };
+        targets
+            .patterns()
+            .filter(|it| !list.patterns().any(|allowed| may_meet(it, allowed)))
+            .collect()
+    }
+}
+
 impl SealedSecret {
     /// Whether it asks for copies, in a readable way or not.
     pub fn is_source(&self) -> bool {
-        let list = self.annotations().get(annotation::COPY_TO);
-        list.is_some_and(|list| split_list(list).next().is_some())
+        self.copy_to().is_some()
     }
 
     /// None unless it is a source.
     pub fn copy_to(&self) -> Option<Result<NamespaceList, ScopeError>> {
-        let list = self.annotations().get(annotation::COPY_TO).filter(|_| self.is_source())?;
-        Some(NamespaceList::parse(list))
+        NamespaceList::to_copy_to(self.annotations())
     }
 
     pub fn copy_refusal(&self) -> Option<CopyRefusal> {
@@ -130,6 +161,14 @@ impl fmt::Display for CopyReceipt {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_target_is_missed_only_if_no_namespace_could_be_in_both_lists() {
+        let scope: Scope = "namespaces=red-prod,red-pr-*,*-qa".parse().unwrap();
+        let missed = |list| scope.misses(&NamespaceList::parse(list).unwrap()).join(" ");
+        assert_eq!(missed("red-pr-1,red-*,*,blue-*,red-pr-1*,r*d"), "");
+        assert_eq!(missed("red-dev,blue-*-dev,red-prod"), "blue-*-dev red-dev");
+    }
 
     #[test]
     fn a_copy_needs_both_the_list_and_the_scope() {

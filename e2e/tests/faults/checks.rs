@@ -30,13 +30,14 @@ pub fn of_the_end_state(
         if is_late || recent_write().is_none() {
             findings.extend(workload.slots.iter().filter_map(|slot| secret_is_latest(s, slot)));
             findings.extend(instances.iter().filter_map(|one| keys_are_published(s, one)));
+            findings.extend(instances.iter().filter_map(|one| one.copies_are_latest(s)));
         }
         findings.extend(recent_write().map(|write| format!("quiet: writes go on, as {write}")));
         if is_late || findings.is_empty() { Ok(findings) } else { Err(findings.join("\n")) }
     });
     findings.extend(instances.iter().flat_map(|instance| keys_open(s, instance)));
     if findings.is_empty() {
-        findings.extend(successors_write_nothing(instances, journal));
+        findings.extend(successors_write_nothing(s, instances, journal));
     }
     findings
 }
@@ -48,6 +49,7 @@ pub fn of_the_history(
     journal: &Journal,
 ) -> Vec<String> {
     let mut findings = workload.findings.clone();
+    findings.extend(instances.iter().filter_map(|one| one.squatters_have_nothing(s)));
     findings.extend(foreign_secrets_are_unchanged(s, workload));
     let exchanges = journal.exchanges();
     findings.extend(statuses_follow_secrets(&exchanges, workload));
@@ -117,17 +119,24 @@ fn keys_open(s: &Scenario, instance: &Instance) -> Option<String> {
 }
 
 /// A new process has no backoff, behind which an endless repair could look quiet.
-fn successors_write_nothing(instances: &mut [Instance; 2], journal: &Journal) -> Option<String> {
+fn successors_write_nothing(
+    s: &Scenario,
+    instances: &mut [Instance; 2],
+    journal: &Journal,
+) -> Option<String> {
     for instance in instances.iter_mut() {
         (0..2).filter_map(|replica| instance.take_running(replica)).for_each(|old| old.stop());
     }
     let since = Instant::now();
     journal.note("successors start".into());
     instances.iter_mut().for_each(|instance| instance.revive(0));
-    for (_, successor) in instances.iter().flat_map(Instance::running) {
-        eventually("a successor to go through both namespaces", || {
+    for instance in instances.iter() {
+        let ((_, successor), joined) =
+            (instance.running().next()?, instance.joined(s).len() as f64);
+        eventually("a successor to go through its namespaces", || {
             let metrics = successor.metrics();
-            metrics.get("tenantseal_namespace_state", &[("state", "serving")]) == Some(2.0)
+            metrics.get("tenantseal_namespace_state", &[("state", "serving")]) == Some(2.0 + joined)
+                && metrics.get("tenantseal_copies", &[("state", "copied")]) == Some(1.0 + joined)
                 && metrics.get("tenantseal_queue_depth", &[]).unwrap_or_default() == 0.0
         });
     }
@@ -159,7 +168,10 @@ fn statuses_follow_secrets(exchanges: &[Exchange], workload: &Workload) -> Vec<S
         .filter(|exchange| exchange.reply["metadata"]["resourceVersion"].is_string())
         .map(|exchange| (exchange.answered_at, values_of(&exchange.reply)))
         .collect();
-    let is_true = |exchange: &&Exchange| condition(&exchange.sent, "Synced")["status"] == "True";
+    let is_true = |Exchange { sent, .. }: &&Exchange| {
+        condition(sent, "Synced")["status"] == "True"
+            && sent["metadata"]["annotations"][COPY_TO].is_null()
+    };
     let claims: Vec<_> = exchanges.iter().filter(is_true).collect();
     assert!(!claims.is_empty(), "the proxy saw no status");
     let is_early = |claim: &&Exchange| {
@@ -187,8 +199,14 @@ fn tenants_keep_apart(
         let name = exchange.subject();
         let label = &exchange.reply["metadata"]["labels"]["tenantseal.dev/controller-id"];
         let wrote_status = resource == "sealedsecrets" && exchange.reply["kind"] == "SealedSecret";
-        instance.namespaces().contains(&namespace.as_str())
-            && (["", &instance.tenant.name(), name_of(&instance.old_backup)].contains(&name)
+        (instance.namespaces().contains(&namespace.as_str()) || instance.hosts(namespace))
+            && ([
+                "",
+                &instance.tenant.name(),
+                &instance.source_name(),
+                name_of(&instance.old_backup),
+            ]
+            .contains(&name)
                 || workload.slot_of(namespace, name).is_some_and(|slot| slot.users.contains(&user)))
             && (!wrote_status || *label == exchange.sender)
     };

@@ -24,6 +24,8 @@ pub enum Replica {
 
 pub struct Instance {
     pub tenant: Tenant,
+    /// Holds the requests to join.
+    pub ci: String,
     pub replicas: [Replica; 2],
     pub proxy: Proxy,
     /// The keyring's Secret as it was with one key.
@@ -44,9 +46,11 @@ impl Instance {
         journal: &Journal,
     ) -> Self {
         let id = s.unique(name);
-        let [home, dev] =
-            ["system", "dev"].map(|short| s.namespace_named(&format!("{id}-{short}")));
-        let tenant = s.install(&id, &home, &[&dev, shared], &[]);
+        let [home, dev, ci] =
+            ["system", "dev", "ci"].map(|short| s.namespace_named(&format!("{id}-{short}")));
+        let pattern = format!("--join-namespaces={id}-pr-*");
+        let previews = [&pattern, "--join-from", &ci, "--copy-from", &dev];
+        let tenant = s.install(&id, &home, &[&dev, shared], &previews);
         let proxy = Proxy::start(s.plane(), &balancer.url(), &id, journal);
         let mut flags = QUICK_ELECTION.map(str::to_owned).to_vec();
         flags.push(format!("--watch-timeout={WATCH_TIMEOUT:?}"));
@@ -55,10 +59,14 @@ impl Instance {
         flags.push(tenant.through(&proxy.url()));
         let replicas = [Replica::Down, Replica::Down];
         let (old_backup, retired, journal) = (Value::Null, BTreeSet::new(), journal.clone());
-        let mut instance = Self { tenant, replicas, proxy, old_backup, retired, flags, journal };
+        let mut instance =
+            Self { tenant, ci, replicas, proxy, old_backup, retired, flags, journal };
         (0..2).for_each(|replica| instance.revive(replica));
         instance.tenant.published(&home);
         instance.old_backup = instance.tenant.keyring();
+        instance.tenant.published(&instance.ci);
+        instance.rotate_source(s, &instance.live_keys()[0]);
+        instance.open_preview(s);
         instance
     }
 

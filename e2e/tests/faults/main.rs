@@ -9,6 +9,7 @@ mod cluster;
 mod instance;
 mod journal;
 mod keys;
+mod previews;
 mod proxy;
 mod retry_after;
 mod storm;
@@ -105,6 +106,7 @@ fn run(member: &Member, seed: u64, journal: &Journal) -> Tally {
     while storm.advance(&mut instances, &mut workload) {
         workload.advance(&instances);
     }
+    storm.squat_the_rest(&instances, &mut workload);
     let blinded = rng.usize(..2);
     storm.unseen_by(&instances[blinded], || workload.change_all_of(blinded, &instances));
 

@@ -38,10 +38,14 @@ pub enum Fault {
     HangingWebhook,
     RivalWriter,
     RestoreWithoutOwners,
+    OpenPreview,
+    DeletePreview,
+    Squat,
+    DriftCopy,
 }
 
 impl Fault {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 25] = [
         Self::Kill,
         Self::Terminate,
         Self::Pause,
@@ -63,6 +67,10 @@ impl Fault {
         Self::HangingWebhook,
         Self::RivalWriter,
         Self::RestoreWithoutOwners,
+        Self::OpenPreview,
+        Self::DeletePreview,
+        Self::Squat,
+        Self::DriftCopy,
     ];
 }
 
@@ -183,6 +191,18 @@ impl<'a> Storm<'a> {
         true
     }
 
+    /// A namespace takes seconds to go, so the storm may have ended before its name was free.
+    pub fn squat_the_rest(&mut self, instances: &[Instance; 2], workload: &mut Workload) {
+        for instance in instances {
+            eventually("deleted previews to be gone", || !instance.is_deleting_a_preview(self.s));
+            while let Some(name) = instance.squat(self.s) {
+                self.journal.note(format!("Squat {name}"));
+                self.drawn.push((Fault::Squat, Struck::new(true.into())));
+            }
+            workload.findings.extend(instance.squatters_have_nothing(self.s));
+        }
+    }
+
     /// Adds faults that were dealt elsewhere.
     pub fn count(&mut self, drawn: Vec<(Fault, Struck)>) {
         self.drawn.extend(drawn);
@@ -258,6 +278,15 @@ impl<'a> Storm<'a> {
             }
             Fault::RestoreEtcd => self.restore_snapshot(instances, workload),
             Fault::Retire => workload.retire(index, instances)?,
+            Fault::OpenPreview => note(&instance.open_preview(self.s)?),
+            Fault::DeletePreview => note(&instance.delete_preview(self.s, rng)?),
+            Fault::Squat => note(&instance.squat(self.s)?),
+            Fault::DriftCopy => {
+                note(&instance.drift_copy(self.s, rng)?);
+                if rng.bool() {
+                    instance.rotate_source(self.s, &rng.choice(instance.live_keys())?);
+                }
+            }
             Fault::RestoreWithoutOwners => workload.restore_without_owners()?,
             Fault::MutatingWebhook | Fault::DenyingWebhook | Fault::HangingWebhook => {
                 let misdeed = match fault {
@@ -347,6 +376,9 @@ impl<'a> Storm<'a> {
             // Either may be making another key.
             *last_copy = Some(LastCopy { replicas: vec![0, 1], keys });
         }
+        workload
+            .findings
+            .extend(instances.iter().filter_map(|one| one.squatters_have_nothing(self.s)));
         self.member.restore_snapshot();
         self.journal.note("RestoreEtcd".into());
         let Earlier { slots, remedies } = std::mem::take(&mut self.earlier);

@@ -197,6 +197,7 @@ impl<'a> Workload<'a> {
             let other = &keys[self.rng.usize(..keys.len())];
             self.apply_as(index, user, instance, other, Shape::default());
         }
+        instance.rotate_source(s, &keys[0]);
         attempt().then(|| instance.retired.extend([key]))
     }
 
@@ -207,6 +208,7 @@ impl<'a> Workload<'a> {
         for index in self.sealed_with(is_retired) {
             self.make(Change::Apply, index, instances);
         }
+        instances.iter().for_each(|one| one.rotate_source(self.s, &one.live_keys()[0]));
     }
 
     /// Loses one object and its Secret, and restores both as Velero does.

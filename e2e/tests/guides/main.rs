@@ -12,6 +12,7 @@ mod kustomize;
 mod migrating;
 mod page;
 mod platform;
+mod previews;
 mod team;
 
 /// In one test, because each network needs a control plane of its own.

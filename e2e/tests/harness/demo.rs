@@ -9,6 +9,7 @@ fn the_demo_runs_to_its_end_and_draws_what_it_printed() {
 
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let refusal = "sealed for red-dev/db";
-    assert!(String::from_utf8_lossy(&output.stdout).contains(refusal));
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains(refusal) && printed.contains("red-pr-42 is served"));
     assert!(std::fs::read_to_string(picture).unwrap().contains("ScopeMismatch"));
 }

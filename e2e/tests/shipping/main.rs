@@ -7,6 +7,7 @@ mod helm;
 mod image;
 mod installed;
 mod monitoring;
+mod previews;
 mod release;
 mod rendering;
 

@@ -88,14 +88,16 @@ fn promtool_parses_each_query_of_the_dashboard() {
 
 /// The metrics of a controller that has had a reason to show each series.
 fn served(s: &Scenario) -> String {
-    let red = s.tenant_with("red", &["dev"], &["--claim-unlabelled"]);
-    let controller = red.start();
+    let previews = Previews::install(s, &["--claim-unlabelled"]);
+    let (red, controller) = (&previews.tenant, previews.tenant.start());
+    wait_metric(&controller, "tenantseal_copies", &[], 0.0);
+    wait_metric(&controller, "tenantseal_join_requests", &[], 0.0);
     let mut misplaced = red.seal(&secret(red.ns("dev"), "db", &[("item", s.marked("item"))]), &[]);
     misplaced["metadata"]["name"] = "other".into();
     s.admin().apply(&misplaced);
     eventually("the failure and the claim to show", || {
         controller.metric("sealed_secrets_controller_condition_info", &[]) == Some(-1.0)
-            && controller.metric("tenantseal_claim_held", &[("claim", "unlabelled")]) == Some(1.0)
+            && controller.metric("tenantseal_claim_held", &[("claim", "unlabelled")]) == Some(2.0)
     });
     controller.metrics().0
 }

@@ -1,8 +1,11 @@
 //! Self-service tenancy: what a team can do with only the `admin` role in its own namespaces.
 
 mod backup;
+mod copies;
 mod doctor;
+mod identity;
 mod install;
+mod joining;
 mod keys;
 mod least_privilege;
 mod live_namespaces;

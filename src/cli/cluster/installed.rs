@@ -113,7 +113,7 @@ impl Installed {
         if let Some(settings) = self.settings().filter(|_| self.deployment.is_none()) {
             let (id, home) = (self.instance.id.clone(), self.instance.home.clone());
             let watched = self.coverage().listed().cloned().collect();
-            let pins = std::mem::take(&mut self.instance.pins);
+            let pins = self.instance.pins.clone();
             self.instance = Instance { id, home, watched, pins, ..Instance::of(settings) };
         }
         self

@@ -49,8 +49,10 @@ pub async fn record_retirement(client: &Client, installed: &Installed, key: Fing
         Coverage::WholeCluster => with_records(client, instance).await,
         Coverage::Listed(_) => Vec::new(),
     };
+    let requests_in = instance.joining.iter().map(|rules| &rules.from);
+    let listed = coverage.listed().chain([&instance.home]).chain(&left_behind);
     let namespaces: BTreeSet<_> =
-        coverage.listed().chain([&instance.home]).chain(&left_behind).collect();
+        listed.chain(requests_in).chain(&installed.published.joined).collect();
     let in_namespace = async |namespace| {
         if let Err(error) = record_retirement_in(client, instance, namespace, key, our_turn).await {
             warn(format_args!("{namespace} may still offer the retired key: {}", describe(&error)));

@@ -8,13 +8,14 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{Finder, Recipient, RecipientFlags, Target};
-use crate::api::{Scope, SealedSecret, Secret, annotation, label};
+use crate::api::{NamespaceList, Scope, SealedSecret, Secret, annotation, label};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::files::clear_text::check_passes_through;
 use crate::cli::files::streams::{OutputFlags, check_namespace, no_namespace};
 use crate::cli::files::suffix::{self, SUFFIX_LENGTH};
 use crate::cli::files::values;
 use crate::cli::terminal::{Misuse, warn};
+use crate::instance::parse_patterns;
 use crate::manifest::{Format, Object, Stream, Writer, objects};
 use crate::sealing::{SealOptions, check_names};
 
@@ -30,6 +31,9 @@ pub struct SealFlags {
     /// namespaces=A,B-* [default: the Secret's annotation, else strict]
     #[arg(long)]
     pub scope: Option<Scope>,
+    /// Have the controller copy the Secret into these namespaces; the default scope then covers them
+    #[arg(long, value_name = "A,B-*", value_parser = parse_patterns, conflicts_with = "hashed_name")]
+    pub copy_to: Option<NamespaceList>,
     /// Add a random suffix to the name and make the Secret immutable, so that pods roll
     #[arg(long)]
     pub hashed_name: bool,
@@ -172,12 +176,33 @@ impl SealFlags {
 
     pub fn scope_of(&self, secret: &Secret) -> anyhow::Result<Scope> {
         let chosen = self.scope.clone().or(self.hashed_name.then_some(Scope::Strict));
-        Ok(chosen.map_or_else(|| Scope::of(secret.annotations()), Ok)?)
+        let is_chosen = chosen.is_some();
+        let scope = chosen.map_or_else(|| Scope::of(secret.annotations()), Ok)?;
+        match self.copy_to(secret)? {
+            Some(targets) if scope == Scope::Strict && !is_chosen => {
+                let own = Some(secret.namespace()).filter(|it| !targets.matches(it));
+                let list = NamespaceList::parse(&format!("{targets},{}", own.unwrap_or_default()));
+                Ok(Scope::Namespaces(list?))
+            }
+            Some(_) if scope.binds_namespace() => {
+                bail!("scope {scope} opens in one namespace only, so nothing could be copied")
+            }
+            _ => Ok(scope),
+        }
+    }
+
+    fn copy_to(&self, secret: &Secret) -> anyhow::Result<Option<NamespaceList>> {
+        let annotated = || NamespaceList::to_copy_to(secret.annotations());
+        self.copy_to.clone().map(Ok).or_else(annotated).transpose().context(annotation::COPY_TO)
     }
 
     /// A Secret with no namespace takes `-n`, else the context's if its scope needs one.
     pub fn fill_namespace(&self, secret: &mut Secret, finder: &mut Finder) -> anyhow::Result<()> {
-        let needed = self.scope_of(secret).is_ok_and(|scope| scope.binds_namespace());
+        let is_source = self.copy_to(secret).is_ok_and(|targets| targets.is_some());
+        let needed = self.scope_of(secret).is_ok_and(|scope| match scope {
+            Scope::Namespaces(_) => is_source && self.scope.is_none(),
+            other => other.binds_namespace(),
+        });
         if secret.namespace().is_empty() && (needed || self.cluster.namespace.is_some()) {
             secret.metadata.namespace = Some(finder.default_namespace()?);
         }
@@ -191,6 +216,18 @@ impl SealFlags {
         finder: &mut Finder,
     ) -> anyhow::Result<Job> {
         let scope = self.scope_of(&secret)?;
+        if let Some(targets) = self.copy_to(&secret)? {
+            for target in scope.misses(&targets) {
+                finder.say_once(format!(
+                    "warning: scope {scope} does not open in {target}, so no copy goes there"
+                ));
+            }
+            secret
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(annotation::COPY_TO.into(), targets.to_string());
+        }
         if let (true, Some(name)) = (self.hashed_name, &mut secret.metadata.name) {
             // Strict scope binds the name, so it cannot come from the ciphertext; and a hash of
             // the plaintext would let anybody test guesses.

@@ -22,6 +22,10 @@ pub fn peak_rss_mebibytes(pid: u32) -> f64 {
     mebibytes(&format!("/proc/{pid}/status"), "VmHWM")
 }
 
+pub fn rss_mebibytes(pid: u32) -> f64 {
+    mebibytes(&format!("/proc/{pid}/status"), "VmRSS")
+}
+
 pub fn cpu_seconds(pid: u32) -> f64 {
     let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let (_, after_name) = stat.rsplit_once(')').unwrap();

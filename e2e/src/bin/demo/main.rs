@@ -51,22 +51,30 @@ fn step(title: &str) {
     say(Style::Heading, title);
 }
 
-fn install_team(s: &Scenario, id: &'static str) -> (Person, Controller) {
+fn install_team(
+    s: &Scenario,
+    id: &'static str,
+    more_namespaces: &[&str],
+    flags: &str,
+) -> (Person, Controller) {
     let [home, dev, prod] =
         ["system", "dev", "prod"].map(|part| s.namespace_named(&format!("{id}-{part}")));
-    let person = Person { prompt: id, user: s.user("admin", &[&dev, &prod, &home]) };
+    let person = Person {
+        prompt: id,
+        user: s.user("admin", &[&[dev.as_str(), &prod, &home], more_namespaces].concat()),
+    };
     let line = format!(
-        "tenantseal install -n {home} --controller-id {id} --watch-namespaces {dev},{prod} --image {IMAGE}"
+        "tenantseal install -n {home} --controller-id {id} --watch-namespaces {dev},{prod} --image {IMAGE} {flags}"
     );
-    person.runs(&line);
-    let words: Vec<&str> = line.split(' ').skip(1).collect();
+    person.runs(line.trim());
+    let words: Vec<&str> = line.split_whitespace().skip(1).collect();
     let tenant = s.installed(id, s.cli(&words).arg("--dry-run").succeeds().documents());
     say(
         Style::Output,
         "(no kubelet here: the controller runs as a process, with the Deployment's account)",
     );
     let controller = tenant.start_with(&["--key-size=4096", "--log-level=info"]);
-    tenant.published(&dev);
+    [dev.as_str(), &prod].iter().chain(more_namespaces).for_each(|it| drop(tenant.published(it)));
     (person, controller)
 }
 
@@ -76,8 +84,10 @@ fn main() {
     let s = Scenario::private(Crd::Ours);
 
     step("Teams red and blue hold `admin` in their own namespaces, and each installs a controller");
-    let (red, _red_controller) = install_team(&s, "red");
-    let (blue, _blue_controller) = install_team(&s, "blue");
+    let ci = s.namespace_named("red-ci");
+    let previews = "--join-from red-ci --join-namespaces red-pr-* --copy-from red-prod";
+    let (red, _red_controller) = install_team(&s, "red", &[&ci], previews);
+    let (blue, _blue_controller) = install_team(&s, "blue", &[], "");
 
     screen::clear();
     step("Red seals a Secret. The result is safe to commit");
@@ -94,18 +104,34 @@ fn main() {
     assert_eq!(s.value(&sealed, "password"), password);
     say(Style::Output, "(the Secret holds the password that was sealed)");
 
-    step("A copy in another of red's namespaces is refused, with the reason");
+    step("The same file in another of red's namespaces is refused, with the reason");
     apply_copy(&s, &red, &sealed, "red-prod", "ScopeMismatch");
-    step("Blue has its own keys, so a copy that blue takes does not open either");
+    step("Blue has its own keys, so the file does not open in blue's either");
     apply_copy(&s, &blue, &sealed, "blue-dev", "NoMatchingKey");
 
     if let Some(file) = args.picture {
         std::fs::write(file, screen::picture()).expect("the picture can be written");
     }
+    preview(&s, &red, &ci);
     if args.keep {
         stay_up(&s, &red, &blue);
     }
     step("Cleaning up. Pass --keep to try things yourself");
+}
+
+fn preview(s: &Scenario, red: &Person, ci: &str) {
+    step("Red seals the registry's token once, for every preview that there will be");
+    red.runs("tenantseal create generic pull -n red-prod --generate token --copy-to red-pr-* -w pull.yaml");
+    red.runs("kubectl apply -f pull.yaml");
+
+    step("CI has a new namespace for a pull request, and no right in red's home");
+    let preview = s.namespace_named("red-pr-42");
+    let robot = Person { prompt: "ci", user: s.user("admin", &[ci, &preview]) };
+    robot.runs("tenantseal namespaces join red-pr-42 -n red-ci");
+    let source = documents(&s.read("pull.yaml")).remove(0);
+    s.wait_condition(&source, "Copied", "message", "copies: 1");
+    robot.runs("kubectl get secret pull -n red-pr-42");
+    red.runs("tenantseal namespaces list -n red-system");
 }
 
 fn apply_copy(s: &Scenario, person: &Person, sealed: &Value, namespace: &str, reason: &str) {

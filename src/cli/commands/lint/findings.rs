@@ -31,6 +31,8 @@ pub enum Rule {
     MissingRecipient,
     /// A pinned certificate that ends within 30 days
     CertificateExpiry,
+    /// A tenantseal.dev/copy-to that is no list, or that the scope does not cover
+    CopyTo,
     /// A template that does not parse
     Template,
     /// A template or tenantseal.dev/omit that names an item that is not there

@@ -27,6 +27,7 @@ pub fn check(object: &Object, findings: &mut Findings) -> Option<SealedSecret> {
     check_templates(object, sealed.as_ref(), findings);
     let sealed = sealed?;
     check_metadata(object, &sealed, findings);
+    check_copies(object, &sealed, findings);
     check_ciphertext(object, &sealed, findings);
     Some(sealed)
 }
@@ -84,6 +85,33 @@ fn check_metadata(object: &Object, sealed: &SealedSecret, findings: &mut Finding
             );
             findings.at(Rule::ControllerId, object, &label, problem);
         }
+    }
+}
+
+fn check_copies(object: &Object, sealed: &SealedSecret, findings: &mut Findings) {
+    let mut report = |problem: String| {
+        findings.at(
+            Rule::CopyTo,
+            object,
+            &["metadata", "annotations", annotation::COPY_TO],
+            problem,
+        )
+    };
+    sealed.copy_refusal().into_iter().for_each(|refusal| report(refusal.to_string()));
+    if let (Some(Ok(targets)), Ok(scope)) = (sealed.copy_to(), sealed.scope()) {
+        for target in scope.misses(&targets) {
+            report(format!(
+                "scope {scope} does not open in {target}: seal it again with --copy-to"
+            ));
+        }
+    }
+    if sealed.spec.template.metadata.annotations.contains_key(annotation::COPY_TO)
+        && !sealed.is_source()
+    {
+        report(format!(
+            "{} has no effect in spec.template: move it to metadata",
+            annotation::COPY_TO
+        ));
     }
 }
 

@@ -149,7 +149,7 @@ impl Row {
     }
 
     fn cells(&self) -> [String; 5] {
-        let Progress { state, reason, message } = &self.progress;
+        let Progress { state, reason, message, .. } = &self.progress;
         let (state, message) = match state {
             State::Pending => ("pending", message.as_str()),
             State::Synced if self.wanted.is_source() => ("synced", message.as_str()),

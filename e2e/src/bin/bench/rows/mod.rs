@@ -3,6 +3,7 @@
 mod fairness;
 mod growth;
 mod new_objects;
+mod previews;
 mod restart;
 mod seal;
 mod unrelated;
@@ -29,6 +30,10 @@ pub enum Row {
     Namespaces,
     /// Memory beside 500 MB of other people's Secrets
     Unrelated,
+    /// One source and 300 joined namespaces, beside a bare loop; then a restart
+    Copies,
+    /// 200 previews join, get their copy and are deleted
+    Previews,
     /// The command line, beside kubeseal
     Seal,
 }
@@ -44,6 +49,8 @@ impl Row {
             Self::Objects => growth::objects(results),
             Self::Namespaces => growth::namespaces(results),
             Self::Unrelated => unrelated::measure(results),
+            Self::Copies => previews::copies(results),
+            Self::Previews => previews::coming_and_going(results),
             Self::Seal => seal::measure(results),
         }
     }
