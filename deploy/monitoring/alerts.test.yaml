@@ -196,6 +196,26 @@ tests:
               description: Run `tenantseal doctor -n red-system` for the cause.
       - {alertname: TenantsealNoKey, eval_time: 12m}
 
+  - name: one of two envelopes has no key; another instance has only age, and so no certificate
+    interval: 1m
+    input_series:
+      - series: 'tenantseal_sealing_key_offered{job="tenantseal-red", namespace="red-system", envelope="rsa"}'
+        values: 1+0x11
+      - series: 'tenantseal_sealing_key_offered{job="tenantseal-red", namespace="red-system", envelope="age"}'
+        values: 0+0x11
+      - series: 'tenantseal_sealing_key_offered{job="tenantseal-blue", namespace="blue-system", envelope="age"}'
+        values: 1+0x11
+      - series: 'tenantseal_certificate_expiry_timestamp_seconds{job="tenantseal-blue", namespace="blue-system"}'
+        values: 0+0x11
+    alert_rule_test:
+      - alertname: TenantsealNoKey
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: tenantseal-red, namespace: red-system, severity: critical}
+            exp_annotations:
+              summary: tenantseal-red has no key to seal with
+              description: Run `tenantseal doctor -n red-system` for the cause.
+
   - name: a Secret is repaired every minute; another instance repairs one once
     interval: 1m
     input_series:

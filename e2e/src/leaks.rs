@@ -30,8 +30,11 @@ impl LeakCheck {
         self.needles.extend(spellings.into_iter().map(|spelling| (spelling, what.to_owned())));
     }
 
-    /// Marks each PEM private key in `text`, as PEM and as DER.
+    /// Marks each PEM private key in `text`, as PEM and as DER, and each age identity.
     pub fn mark_private_keys(&mut self, what: &str, text: &str) {
+        for secret in text.lines().filter_map(|line| line.strip_prefix("AGE-SECRET-KEY-PQ-1")) {
+            self.mark(what, secret.as_bytes());
+        }
         for block in text.split("-----BEGIN ").filter(|block| block.contains("PRIVATE KEY-----")) {
             let lines: Vec<&str> =
                 block.lines().skip(1).take_while(|line| !line.starts_with('-')).collect();

@@ -18,6 +18,7 @@
 //!
 //! Helpers panic when they fail, and a failed scenario prints its controllers' logs.
 
+mod age;
 mod api;
 mod audit;
 mod balancer;
@@ -50,6 +51,7 @@ mod velero;
 mod wait;
 mod webhook;
 
+pub use age::AgeKey;
 pub use api::{Api, Kind};
 pub use audit::{Audit, Request};
 pub use balancer::Balancer;

@@ -47,6 +47,7 @@ fn run_test_inside(outer: &Path) {
         Tool::Kubeseal,
         Tool::Kustomize,
         Tool::Helm,
+        Tool::Age,
     ] {
         tool.path();
     }

@@ -9,6 +9,8 @@ pub enum Tool {
     Kubeseal,
     Kustomize,
     Helm,
+    Age,
+    AgeKeygen,
     Promtool,
     Actionlint,
     Shellcheck,
@@ -41,9 +43,10 @@ pub struct Release {
 }
 
 const KUBERNETES: &str = "1.34.3";
+const AGE: &str = "1.3.1";
 
 impl Tool {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
@@ -51,6 +54,8 @@ impl Tool {
         Self::Kubeseal,
         Self::Kustomize,
         Self::Helm,
+        Self::Age,
+        Self::AgeKeygen,
         Self::Promtool,
         Self::Actionlint,
         Self::Shellcheck,
@@ -73,6 +78,8 @@ impl Tool {
             Self::Kubeseal => ("kubeseal", Conda("kubeseal"), "0.27.1", "--version"),
             Self::Kustomize => ("kustomize", Conda("kustomize"), "5.8.1", "version"),
             Self::Helm => ("helm", Conda("kubernetes-helm"), "4.2.0", "version --short"),
+            Self::Age => ("age", Conda("age"), AGE, "--version"),
+            Self::AgeKeygen => ("age-keygen", Conda("age"), AGE, "--version"),
             Self::Promtool => {
                 ("promtool", Debian(&["promtool", "prometheus"]), "2.42.0", "--version")
             }
@@ -131,7 +138,7 @@ impl Tool {
                 let checksums = format!("actionlint_{version}_checksums.txt");
                 on_github("rhysd/actionlint", "v", &stem, &checksums, program.into())
             }
-            Self::Shellcheck | Self::CargoDeny => return None,
+            Self::Age | Self::AgeKeygen | Self::Shellcheck | Self::CargoDeny => return None,
         })
     }
 }

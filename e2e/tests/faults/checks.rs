@@ -7,7 +7,7 @@ use tenantseal_e2e::*;
 
 use crate::instance::{Instance, WATCH_TIMEOUT};
 use crate::journal::{Exchange, Journal, Target};
-use crate::keys::stored_in;
+use crate::keys::{is_recipient_of, stored_in};
 use crate::workload::{Slot, Workload, version};
 
 /// Longer than the longest backoff of one object.
@@ -99,7 +99,8 @@ fn keys_are_published(s: &Scenario, instance: &Instance) -> Option<String> {
         let published = s.admin().find(Kind::CONFIG_MAP, namespace, &instance.tenant.name());
         let data = &published.unwrap_or_default()["data"];
         let listed: BTreeSet<_> = text(&data["fingerprints"]).lines().map(str::to_owned).collect();
-        let offers = text(&data["cert.pem"]).as_bytes() == values_of(&keyring)["tls.crt"];
+        let offers = text(&data["cert.pem"]).as_bytes() == values_of(&keyring)["tls.crt"]
+            && is_recipient_of(&keyring, text(&data["recipient"]));
         (listed != stored || !data["lost"].is_null() || !offers)
             .then(|| format!("keys: {id} stores {stored:?}, and {namespace} says {data}"))
     })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tenantseal_e2e::*;
 
 use crate::journal::Journal;
-use crate::keys::{Key, retired_in, stored_in};
+use crate::keys::{Key, is_recipient_of, retired_in, stored_in};
 use crate::proxy::Proxy;
 
 pub const WATCH_TIMEOUT: Duration = Duration::from_secs(4);
@@ -28,7 +28,7 @@ pub struct Instance {
     pub ci: String,
     pub replicas: [Replica; 2],
     pub proxy: Proxy,
-    /// The keyring's Secret as it was with one key.
+    /// The keyring's Secret as it was first made.
     pub old_backup: Value,
     /// The keys that its team has retired.
     pub retired: BTreeSet<String>,
@@ -50,7 +50,8 @@ impl Instance {
             ["system", "dev", "ci"].map(|short| s.namespace_named(&format!("{id}-{short}")));
         let pattern = format!("--join-namespaces={id}-pr-*");
         let previews = [&pattern, "--join-from", &ci, "--copy-from", &dev];
-        let tenant = s.install(&id, &home, &[&dev, shared], &previews);
+        let envelopes: &[_] = if name == "red" { &["--", "--envelopes=rsa,age"] } else { &[] };
+        let tenant = s.install(&id, &home, &[&dev, shared], &[&previews, envelopes].concat());
         let proxy = Proxy::start(s.plane(), &balancer.url(), &id, journal);
         let mut flags = QUICK_ELECTION.map(str::to_owned).to_vec();
         flags.push(format!("--watch-timeout={WATCH_TIMEOUT:?}"));
@@ -129,12 +130,13 @@ impl Instance {
     }
 
     /// The running replicas that have caught up with `keyring`. A key leaves the count only by
-    /// being retired, and a new one changes the certificate.
+    /// being retired, and a new one changes the certificate or the recipient.
     pub fn holders_of(&self, keyring: &Value) -> Vec<usize> {
         let (count, sealing) = (stored_in(keyring).len(), values_of(keyring).remove("tls.crt"));
         let holders = self.running().filter(|(_, controller)| {
             controller.metric("tenantseal_keyring_keys", &[]) == Some(count as f64)
                 && Some(controller.get("/v1/cert.pem").body.into_bytes()) == sealing
+                && is_recipient_of(keyring, &controller.get("/v1/recipient").body)
         });
         holders.map(|(replica, _)| replica).collect()
     }

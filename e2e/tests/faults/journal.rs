@@ -103,14 +103,16 @@ impl Journal {
         writes.filter(|write| wanted(&write.target)).map(ToString::to_string).collect()
     }
 
-    /// Every key whose certificate an instance has published, or has tried to, oldest first.
+    /// Every key whose public half an instance has published, or has tried to, oldest first.
     pub fn published_keys(&self, id: &str) -> Vec<Key> {
         let mut known = self.keys.lock().unwrap();
         let keys = known.entry(id.to_owned()).or_default();
         for exchange in self.exchanges().iter().filter(|exchange| exchange.sender == id) {
-            let pem = exchange.sent["data"]["cert.pem"].as_str();
-            let new = pem.filter(|pem| keys.iter().all(|key| key.certificate != *pem));
-            keys.extend(new.map(Key::of));
+            for entry in ["cert.pem", "recipient"] {
+                let public = exchange.sent["data"][entry].as_str();
+                let new = public.filter(|public| keys.iter().all(|key| key.public != *public));
+                keys.extend(new.map(Key::of));
+            }
         }
         keys.clone()
     }

@@ -1,19 +1,21 @@
-//! Keys by their fingerprints, as certificates and as the items of a keyring.
+//! Keys by their fingerprints, as certificates or age recipients, and as the items of a keyring.
 
 use std::collections::BTreeSet;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::{BASE64_NOPAD, HEXLOWER};
 use tenantseal_e2e::*;
 
 #[derive(Clone)]
 pub struct Key {
     pub fingerprint: String,
-    pub certificate: String,
+    /// A certificate, or an age recipient.
+    pub public: String,
 }
 
 impl Key {
-    pub fn of(certificate: &str) -> Self {
-        let mut key = Self { fingerprint: String::new(), certificate: certificate.to_owned() };
+    pub fn of(public: &str) -> Self {
+        let mut key = Self { fingerprint: String::new(), public: public.to_owned() };
         let probe = key.seal("any", &secret("any", "probe", &[("a", "b")]));
         key.fingerprint += text(&probe["metadata"]["annotations"]["tenantseal.dev/sealed-with"]);
         key
@@ -21,14 +23,25 @@ impl Key {
 
     /// With the library, which costs less than a process.
     pub fn seal(&self, id: &str, secret: &Value) -> Value {
-        let sealer = tenantseal::Sealer::new(&self.certificate).and_then(|it| it.controller_id(id));
+        let sealer = match self.public.starts_with("age1") {
+            true => tenantseal::Sealer::for_recipients(&self.public),
+            false => tenantseal::Sealer::new(&self.public),
+        };
+        let sealer = sealer.and_then(|it| it.controller_id(id));
         documents(&sealer.unwrap().seal(&secret.to_string()).unwrap()).remove(0)
     }
 }
 
 /// The keys that a keyring's Secret holds.
 pub fn stored_in(keyring: &Value) -> BTreeSet<String> {
-    fingerprints(keyring, "key-", ".key")
+    &fingerprints(keyring, "key-", ".key") | &fingerprints(keyring, "age-", ".key")
+}
+
+/// Whether a published recipient is that of the age key that seals, or both are absent.
+pub fn is_recipient_of(keyring: &Value, recipient: &str) -> bool {
+    let id = |text: &str| HEXLOWER.encode(digest(&SHA256, text.trim().as_bytes()).as_ref());
+    let offered = recipient.starts_with("age1").then(|| id(recipient).into_bytes());
+    offered == values_of(keyring).remove("age-sealing")
 }
 
 /// The keys of which it holds a tombstone.

@@ -34,7 +34,15 @@ impl<'a> Guide<'a> {
     fn of(s: &'a Scenario, name: &str, markdown: &str, homes: &[&str]) -> Self {
         let (shell, files): (Vec<_>, _) = blocks(markdown).into_iter().partition(Block::is_shell);
         fs::create_dir(s.path(".bin")).unwrap();
-        let tools = [Tool::Kubectl, Tool::Helm, Tool::Kubeseal, Tool::Kustomize].map(Tool::path);
+        let tools = [
+            Tool::Kubectl,
+            Tool::Helm,
+            Tool::Kubeseal,
+            Tool::Kustomize,
+            Tool::Age,
+            Tool::AgeKeygen,
+        ]
+        .map(Tool::path);
         for program in tools.into_iter().chain([cli_path()]) {
             symlink(program, s.path(".bin").join(program.file_name().unwrap())).unwrap();
         }

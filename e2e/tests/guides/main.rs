@@ -2,6 +2,7 @@
 //!
 //! To add a page, copy `keys.rs`: set the stage, then account for each shell block by its heading.
 
+mod age;
 mod cli;
 mod gitops;
 mod guide;

@@ -66,6 +66,7 @@ pub(super) fn main(context: Arc<Context>) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/v1/cert.pem", get(certificate))
+        .route("/v1/recipient", get(recipient))
         .route("/v1/verify", post(verify))
         .route("/v1/rotate", post(rotate))
         .route_layer(middleware::from_fn_with_state(context, measure))
@@ -108,10 +109,11 @@ async fn ready(State(service): State<Arc<Service>>) -> Result<&'static str, Refu
 }
 
 async fn certificate(State(service): State<Arc<Service>>) -> Result<impl IntoResponse, Refusal> {
-    Ok((
-        [(header::CONTENT_TYPE, "application/x-pem-file")],
-        service.certificate()?.pem().to_owned(),
-    ))
+    Ok(([(header::CONTENT_TYPE, "application/x-pem-file")], service.offer(EnvelopeKind::Rsa)?))
+}
+
+async fn recipient(State(service): State<Arc<Service>>) -> Result<String, Refusal> {
+    service.offer(EnvelopeKind::Age)
 }
 
 async fn verify(State(service): State<Arc<Service>>, body: Body) -> Result<&'static str, Refusal> {
@@ -147,9 +149,9 @@ impl Service {
         self.context.keys.view().filter(|view| view.has_been_read).ok_or_else(no_key_yet)
     }
 
-    fn certificate(&self) -> Result<crate::crypto::Certificate, Refusal> {
-        self.check_envelope(EnvelopeKind::Rsa, StatusCode::NOT_FOUND)?;
-        self.keys()?.record.certificate.clone().ok_or_else(no_key_yet)
+    fn offer(&self, kind: EnvelopeKind) -> Result<String, Refusal> {
+        self.check_envelope(kind, StatusCode::NOT_FOUND)?;
+        Ok(self.keys()?.record.offer(kind).ok_or_else(no_key_yet)?.to_text())
     }
 
     fn check_envelope(&self, kind: EnvelopeKind, status: StatusCode) -> Result<(), Refusal> {

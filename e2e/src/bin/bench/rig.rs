@@ -29,7 +29,7 @@ pub struct Rig<'a> {
 /// SealedSecrets in the cluster, and the Secrets that they stand for.
 pub struct Batch {
     pub sealed: Vec<Value>,
-    secrets: Vec<Value>,
+    pub secrets: Vec<Value>,
 }
 
 /// From the start of the process until it had nothing left to do.

@@ -1,5 +1,6 @@
 //! What can be measured. Each row has a control plane of its own.
 
+mod envelopes;
 mod fairness;
 mod growth;
 mod new_objects;
@@ -20,6 +21,8 @@ pub enum Row {
     Hinted,
     /// The same with 36 keys, sealed by kubeseal
     Unhinted,
+    /// The same in the age envelope, with one key and with 36, beside RSA
+    Age,
     /// A restart with 4,000 synced objects, under both CRDs
     Restart,
     /// One new object beside another namespace's backlog
@@ -44,6 +47,7 @@ impl Row {
             Self::OneKey => new_objects::one_key(results),
             Self::Hinted => new_objects::hinted(results),
             Self::Unhinted => new_objects::unhinted(results),
+            Self::Age => envelopes::measure(results),
             Self::Restart => restart::measure(results),
             Self::Fairness => fairness::measure(results),
             Self::Objects => growth::objects(results),
