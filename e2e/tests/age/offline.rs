@@ -143,6 +143,18 @@ fn a_pin_with_recipients_never_falls_back_to_rsa() {
 }
 
 #[test]
+fn rules_on_one_line_keep_their_own_recipients() {
+    let s = Scenario::new();
+    let [a, b] = ["a", "b"].map(|name| AgeKey::generate(&s, name));
+    let rule = |name: &str| json!({"namespaces": [name], "controllerId": "red", "recipients": [format!("{name}.txt")]});
+    s.write(".tenantseal.yaml", json!({"version": 2, "rules": [rule("a"), rule("b")]}).to_string());
+    let plain = yaml_stream(&["a", "b"].map(|namespace| secret(namespace, "db", &[("pw", "x")])));
+    let sealed = s.cli(&["seal"]).stdin(plain).succeeds();
+    assert_eq!(Vec::from_iter(sealed.documents().iter().map(hint)), [a.fingerprint, b.fingerprint]);
+    s.cli(&["lint"]).stdin(&sealed.stdout).succeeds();
+}
+
+#[test]
 fn lint_proves_what_will_not_open_and_warns_of_what_kubectl_cannot_apply() {
     let s = Scenario::new();
     let [a, b, c] = ["a", "b", "c"].map(|name| AgeKey::generate(&s, name));

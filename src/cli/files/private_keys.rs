@@ -116,10 +116,9 @@ fn each_key(source: Source) -> Result<Vec<Result<PrivateKey>>> {
 /// PEM or age identities. In a manifest, they are indented or in quotes.
 fn is_bare(source: &Source) -> bool {
     let text = &source.text;
-    ["-----BEGIN ", IDENTITY_MARK].into_iter().any(|mark| {
-        text.lines().any(|line| line.starts_with(mark))
-            || (text.contains(mark) && !text.contains("tls.key") && !text.contains(".key:"))
-    })
+    text.lines().any(|line| line.starts_with("-----BEGIN ") || line.starts_with(IDENTITY_MARK))
+        || (text.contains("-----BEGIN ") && !text.contains("tls.key"))
+        || (text.contains(IDENTITY_MARK) && !text.contains("kind"))
 }
 
 /// The keys of a PEM file, or of each Secret. Some entry is an error or has a key.

@@ -97,23 +97,20 @@ impl Finder {
         &mut self,
         rule: Option<&Rule>,
     ) -> anyhow::Result<Option<(Recipient, String)>> {
-        let pinned =
-            rule.filter(|rule| self.search != Search::Unpinned && !rule.recipients.is_empty());
-        let origin = match pinned {
-            _ if !self.flags.recipients.is_empty() => "--recipient".to_owned(),
-            Some(rule) => format!("{} (pinned)", rule.place),
-            None => return Ok(None),
-        };
-        if let Some(known) = self.public_keys.get(&origin) {
-            return Ok(Some(known.clone()));
+        if self.flags.recipients.is_empty() {
+            let Some(rule) = rule.filter(|_| self.search != Search::Unpinned) else {
+                return Ok(None);
+            };
+            let origin = format!("{} (pinned)", rule.place);
+            return Ok(rule.load_recipients()?.map(|pinned| (pinned.into(), origin)));
         }
-        let recipients = match pinned.filter(|_| self.flags.recipients.is_empty()) {
-            Some(rule) => rule.load_recipients()?.context("the rule pins no recipient")?,
-            None => self.flagged_recipients()?,
-        };
-        let found = (Recipient::from(recipients), origin.clone());
-        self.public_keys.insert(origin, found.clone());
-        Ok(Some(found))
+        // Once, since a file may be a pipe.
+        const FLAG: &str = "--recipient";
+        if !self.public_keys.contains_key(FLAG) {
+            let found = (self.flagged_recipients()?.into(), FLAG.to_owned());
+            self.public_keys.insert(FLAG.to_owned(), found);
+        }
+        Ok(self.public_keys.get(FLAG).cloned())
     }
 
     fn flagged_recipients(&self) -> anyhow::Result<AgeRecipients> {

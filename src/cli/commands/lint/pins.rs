@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::findings::{Findings, Rule};
 use crate::api::{ControllerId, SealedSecret, annotation, label};
 use crate::cli::cluster::ClusterFlags;
+use crate::cli::recipient::age::RecipientSource;
 use crate::cli::recipient::{Finder, RecipientFlags, Search, certificates, config};
 use crate::crypto::{EnvelopeKind, Fingerprint, Recipient};
 use crate::manifest::{Object, Source, Stream};
@@ -21,8 +22,8 @@ pub struct Pins {
     /// The `.tenantseal.yaml` files that were checked, or refused.
     seen: HashSet<String>,
     keys: HashMap<PathBuf, Fingerprint>,
-    /// By the place of the rule.
-    recipients: HashMap<String, Vec<Fingerprint>>,
+    /// What each rule's list stands for.
+    recipients: Vec<(Vec<RecipientSource>, Vec<Fingerprint>)>,
     unpinned: usize,
     without_hint: usize,
 }
@@ -34,7 +35,7 @@ impl Pins {
             finder: Finder::new(&flags, &cluster, Search::Offline),
             seen: HashSet::new(),
             keys: HashMap::new(),
-            recipients: HashMap::new(),
+            recipients: Vec::new(),
             unpinned: 0,
             without_hint: 0,
         }
@@ -58,7 +59,7 @@ impl Pins {
             Ok(None) => {}
             Ok(Some(pinned)) => {
                 self.recipients
-                    .insert(rule.place.to_string(), Recipient::from(pinned).fingerprints());
+                    .push((rule.recipients.clone(), Recipient::from(pinned).fingerprints()));
             }
             Err(error) => findings.add(Rule::Invalid, error),
         }
@@ -97,7 +98,11 @@ impl Pins {
         }
         let keys = rules.iter().filter_map(|rule| self.keys.get(rule.certificate.as_ref()?));
         let pinned: Vec<_> = keys.map(ToString::to_string).unique().collect();
-        let sets = rules.iter().filter_map(|rule| self.recipients.get(&rule.place.to_string()));
+        let lists = self
+            .recipients
+            .iter()
+            .filter(|(list, _)| rules.iter().any(|rule| rule.recipients == *list));
+        let sets = lists.map(|(_, keys)| keys);
         // Of the rules that a stream's object may be under, the one that it fits best.
         let against_recipients = sets.map(|set| against(set, sealed)).min_by_key(Vec::len);
         let of_age = age_recipients(sealed).iter().map(ToString::to_string).collect_vec();
