@@ -107,12 +107,18 @@ fn a_teams_lead_follows_age_md_with_two_clusters_and_loses_both_keyrings() {
 
     guide.given(lead, "kubectl scale -n red-system deployment/tenantseal-red --replicas 0");
     standby_controller.stop();
-    s.admin().delete(&team.keyring());
+    let mut keyring = team.keyring();
+    s.admin().delete(&keyring);
     second.admin().delete(&standby.keyring());
     let recovered = guide.run("Recover", lead).documents();
     let recovered: Vec<_> = recovered.iter().map(|it| values_of(it)["password"].clone()).collect();
     assert!(recovered == passwords.map(|(_, password)| password.as_bytes()));
     assert!(guide.run("Recover", lead).stdout == db);
 
-    guide.cannot_run("Going back", "the keyrings are gone; the suite `age` takes these steps");
+    keyring["metadata"] = json!({"namespace": home, "name": name_of(&keyring)});
+    s.admin().create(&keyring);
+    guide.given(lead, "kubectl scale -n red-system deployment/tenantseal-red --replicas 1");
+    guide.run("Going back", lead);
+    assert!(passwords.iter().all(|(name, password)| password_in(&s, name) == **password));
+    assert_eq!(text(&sealed("db")["spec"]["encryptedData"]["password"]).get(..2), Some("AQ"));
 }
