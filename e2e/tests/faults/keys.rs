@@ -21,9 +21,13 @@ impl Key {
         key
     }
 
+    pub fn is_age(&self) -> bool {
+        self.public.starts_with("age1")
+    }
+
     /// With the library, which costs less than a process.
     pub fn seal(&self, id: &str, secret: &Value) -> Value {
-        let sealer = match self.public.starts_with("age1") {
+        let sealer = match self.is_age() {
             true => tenantseal::Sealer::for_recipients(&self.public),
             false => tenantseal::Sealer::new(&self.public),
         };

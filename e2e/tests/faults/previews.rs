@@ -27,8 +27,9 @@ impl Instance {
         let mut plain = secret(dev, &self.source_name(), &[("password", s.marked("source"))]);
         plain["metadata"]["annotations"][COPY_TO] =
             format!("{shared},{}", self.preview("*")).into();
-        let certificate = s.write(&s.unique("certificate"), &key.certificate);
-        let seal = ["seal", "--cert", &certificate, "--controller-id", &self.tenant.id];
+        let file = s.write(&s.unique("public"), &key.public);
+        let flag = if key.is_age() { "--recipient" } else { "--cert" };
+        let seal = ["seal", flag, &file, "--controller-id", &self.tenant.id];
         s.admin().apply(&s.cli(&seal).stdin(plain.to_string()).succeeds().document());
     }
 
