@@ -110,7 +110,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Synced, Ready, Stalled or Receipt.
+                      description: Synced, Ready, Stalled, Receipt, Copied or CopyReceipt.
                       type: string
                     status:
                       description: True, False or Unknown.

@@ -150,7 +150,7 @@ mod tests {
         for (mut container, phrase) in [
             (json!({"env": [{"name": "SEALED_SECRETS_KEYRING", "valueFrom": from}]}), "valueFrom"),
             (json!({"env": [{"name": "SEALED_SECRETS_KEY_SIZE", "value": "x"}]}), "KEY_SIZE"),
-            (json!({"env": [{"name": "SEALED_SECRETS_JOIN_FROM", "value": "x"}]}), "JOIN_FROM"),
+            (json!({"env": [{"name": "SEALED_SECRETS_OF_TOMORROW", "value": "x"}]}), "OF_TOMORROW"),
             (json!({"envFrom": [{"configMapRef": {"name": "a"}}]}), "envFrom"),
             (json!({"args": ["--my-cn=$(NAME)"]}), "$(VARIABLE)"),
             (json!({"args": ["--of-a-later-release", "a"]}), "--of-a-later-release,"),
