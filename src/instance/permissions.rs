@@ -312,9 +312,9 @@ impl Instance {
         name.strip_suffix(".keyring")?.split_once('.')?.1.parse().ok()
     }
 
-    /// Whether [`Self::grant`] gives this name to a Role in a namespace that is served.
-    pub fn is_role_for_serving(name: &str) -> bool {
-        name.ends_with(".unseal") || name.ends_with(".joined")
+    /// Whether [`Self::grant`] gives this name to a Role in a listed namespace.
+    pub fn is_role_for_listed(name: &str) -> bool {
+        name.ends_with(".unseal")
     }
 
     pub fn service_account(&self) -> Value {

@@ -6,7 +6,7 @@ use crate::chart::{install, installed};
 
 /// What `status -A` and `doctor -A` say of the first few instances. The rest are well.
 const TROUBLES: [(&str, &str); 7] = [
-    ("", "not synced (ScopeMismatch): moved"),
+    ("[]", "not synced (ScopeMismatch): moved"),
     ("no replica is ready", "no replica is ready"),
     ("a key is lost", "is now lost"),
     ("list of namespaces is missing", "is missing, so the namespaces"),

@@ -192,6 +192,14 @@ fn an_annotation_widens_nothing_and_plants_no_key() {
     );
     lint(&narrow).fails().prints(&format!("does not open in {preview}"));
 
+    let keys = s.write("keys.json", tenant.keyring().to_string());
+    let opened =
+        s.cli(&["unseal", "--key", &keys]).stdin(narrow.object.to_string()).succeeds().document();
+    let annotations =
+        |flags: &[&str]| tenant.seal(&opened, flags)["metadata"]["annotations"].clone();
+    assert_eq!(annotations(&[]), narrow.object["metadata"]["annotations"]);
+    assert_eq!(annotations(&["--copy-to=*"])["tenantseal.dev/namespaces"], "*");
+
     let strict = seal(prod, "strict", &[]);
     annotate(&s, &strict, "*");
     s.wait_condition(&strict.object, "Copied", "reason", "CopyRefused");

@@ -33,6 +33,7 @@ fn squatters_come_while_the_controller(meanwhile: Meanwhile) {
     // As after a restore: nothing but the UID in it protects the name.
     s.admin()
         .patch(&red.request(&preview).unwrap(), &json!({"metadata": {"ownerReferences": null}}));
+    let record = tenant.published(prod);
     let mut grants = s.instance_objects(&names);
     grants.retain(|object| text(&object["kind"]).starts_with("Role"));
 
@@ -50,6 +51,10 @@ fn squatters_come_while_the_controller(meanwhile: Meanwhile) {
         s.admin().create(&grant);
     }
     from_git.iter().chain([&pull, &planted]).for_each(|it| drop(s.admin().apply(&it.object)));
+    let mut forged = record;
+    forged["metadata"] = json!({"namespace": prod, "name": tenant.name()});
+    forged["data"]["retired"] = forged["data"]["fingerprints"].clone();
+    s.admin().create(&forged);
     drop(held);
     match meanwhile {
         Meanwhile::IsPaused => controller.signal(Signal::CONT),
@@ -67,10 +72,12 @@ fn squatters_come_while_the_controller(meanwhile: Meanwhile) {
     stays("nothing is written for the squatters", Duration::from_secs(1), || {
         !audit.writes().iter().any(is_squatters) && red.copy(&planted, dev).is_none()
     });
+    assert_eq!(controller.get("/v1/cert.pem").status, 200, "the squatter's record was believed");
     red.robot.cli(&["namespaces", "list"]).succeeds().prints("Replaced");
     s.admin().cli(&["doctor", "-n", &tenant.home]).fails().prints("that was pinned is deleted");
 
     // Somebody with the right to may say that the new ones are wanted.
+    s.admin().delete(&forged);
     s.admin().cli(&["namespaces", "add", prod, "--pin", "-n", &tenant.home]).succeeds();
     s.bind(&red.robot, "admin", &preview);
     red.namespaces(&["join", &preview]).succeeds();

@@ -57,7 +57,8 @@ fn a_preview_joins_and_leaves_with_no_request_in_home_or_at_cluster_scope() {
     );
     lead.cli(&["doctor"]).succeeds().prints(&format!("joined through {}: 1", red.ci));
     lead.cli(&["status"]).succeeds().prints("copies: 2").says("closed to you");
-    s.admin().cli(&["status", "-n", &tenant.home]).fails().prints("Refused");
+    s.admin().cli(&["status", "-n", &tenant.home]).succeeds().prints("Refused");
+    s.admin().cli(&["status", "-n", &preview]).fails();
     red.namespaces(&["join", &preview]).succeeds().prints("is served");
 
     red.namespaces(&["leave", &preview]).succeeds();
@@ -124,6 +125,7 @@ fn a_bad_request_is_refused_with_its_reason_and_disturbs_nothing() {
     assert!(
         tenant.audit().matching(|it| it.namespace == outside || it.namespace == late).is_empty()
     );
+    apply_manifests(&s, &red, &late);
     let unserved = Sealed::new(&s, tenant, &late, "db").object;
     robot.apply(&unserved);
     let wait =
@@ -143,6 +145,9 @@ fn plain_manifests_join_by_name_and_what_is_gone_is_pruned_and_blocks_no_upgrade
     Sealed::by(&s, &by_name, "wide", |it| tenant.seal(it, &["--scope=tenant"])).deploy(&s);
     wait_answer(&red, &by_name, "Served");
     assert!(listed(robot).contains(&format!("{by_name} joined name Served")));
+
+    s.bind(lead, "admin", &kept);
+    lead.cli(&["namespaces", "remove", &kept]).fails().says("namespaces leave");
 
     s.delete_namespaces(&[&by_uid, &by_name, &red.dev]);
 

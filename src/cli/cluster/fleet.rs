@@ -47,6 +47,7 @@ pub struct Summary {
     /// `*` for all.
     namespaces: Vec<String>,
     objects: usize,
+    /// Those in joined namespaces do not count.
     pub failing_objects: usize,
     /// Of the key that is offered.
     key_created_at: Option<Timestamp>,
@@ -184,6 +185,9 @@ impl Summary {
             objects: served.len(),
             failing_objects: served
                 .iter()
+                .filter(|it| {
+                    !installed.published.joined.iter().any(|there| there.as_str() == it.namespace())
+                })
                 .filter(|it| {
                     !current_status(it).is_some_and(|it| it.is_synced())
                         || Copies::of(it).is_some_and(|copies| copies.are_failing())

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::claims;
 use super::installed::Installed;
+use super::joins::{Existence, existence};
 use super::objects::{Explain, FIELD_MANAGER, is_forbidden, is_lost_race};
 use crate::api::Namespace;
 use crate::cli::terminal::{describe, warn};
@@ -111,5 +112,11 @@ async fn own_record(
     namespace: &Namespace,
 ) -> Result<Option<ConfigMap>> {
     let found = claims::config_map(client, namespace, &instance.name()).await?;
+    // One in the successor of a pinned namespace is a squatter's.
+    if let Some(pinned) = instance.pins.get(namespace)
+        && matches!(existence(client, namespace).await?, Existence::Has(uid) if uid != *pinned)
+    {
+        return Ok(None);
+    }
     Ok(found.filter(|map| Published::of(map).holder.is(&instance.holder())))
 }

@@ -1,5 +1,7 @@
 //! `tenantseal status`
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
@@ -20,6 +22,7 @@ use crate::sealing::current_status;
 /// Show each SealedSecret of an instance, in all of its namespaces
 ///
 /// Exits with 1 if one is not synced, if it lacks a copy in a listed namespace, or if a namespace cannot be read.
+/// What is in a joined namespace counts only if --namespace names that one.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal status -n red-system
@@ -60,7 +63,7 @@ impl Status {
             return self.show_fleet(&site).await;
         }
         let (id, home) = site.locate().await?.with_context(|| site.nothing_here())?;
-        let (mut objects, mut unread) = (Vec::new(), 0);
+        let (mut objects, mut unread, mut others_previews) = (Vec::new(), 0, BTreeSet::new());
         match Installed::load(&site.client, &id, &home).await {
             Ok(installed)
                 if installed.knows_its_namespaces() || installed.published.namespaces.is_some() =>
@@ -82,6 +85,9 @@ impl Status {
                         }
                     }
                 }
+                others_previews.extend(
+                    joined.iter().filter(|it| **it != site.namespace).map(ToString::to_string),
+                );
                 if closed > 0 {
                     note(format_args!(
                         "Joined namespaces that are closed to you, and not shown: {closed}."
@@ -104,9 +110,11 @@ impl Status {
                 rows.iter().map(Row::cells),
             )
         })?;
-        let failing = rows.iter().filter(|row| !row.synced).count();
+        // No pull request may fail a pipeline that asks about anything but its own preview.
+        let counted = || rows.iter().filter(|row| !others_previews.contains(&row.namespace));
+        let failing = counted().filter(|row| !row.synced).count();
         ensure!(failing == 0, "not synced: {failing} of {}", rows.len());
-        let uncopied = rows.iter().flat_map(|row| &row.copies).filter(|it| it.failing).count();
+        let uncopied = counted().flat_map(|row| &row.copies).filter(|it| it.failing).count();
         ensure!(uncopied == 0, "objects that lack copies: {uncopied} of {}", rows.len());
         ensure!(unread == 0, "namespaces that could not be read: {unread}");
         Ok(())

@@ -56,10 +56,15 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     }
     let mut writer = Writer::new(args.output.format(objects.first().map(|object| object.stream)));
     for (sealed, mut secret) in opened {
-        // So that references still follow once it is sealed again.
-        if let Some(plain) = sealed.annotations().get(annotation::PLAIN_NAME) {
-            let annotations = secret.metadata.annotations.get_or_insert_default();
-            annotations.insert(annotation::PLAIN_NAME.into(), plain.clone());
+        // So that references still follow, and copies stay, once it is sealed again.
+        for kept in [annotation::PLAIN_NAME, annotation::COPY_TO] {
+            if let Some(value) = sealed.annotations().get(kept) {
+                secret
+                    .metadata
+                    .annotations
+                    .get_or_insert_default()
+                    .insert(kept.into(), value.clone());
+            }
         }
         writer.push(&secret)?;
     }

@@ -178,8 +178,10 @@ impl SealFlags {
         let chosen = self.scope.clone().or(self.hashed_name.then_some(Scope::Strict));
         let is_chosen = chosen.is_some();
         let scope = chosen.map_or_else(|| Scope::of(secret.annotations()), Ok)?;
+        // An annotated list was made for the earlier targets.
+        let is_outdated = self.copy_to.is_some() && matches!(scope, Scope::Namespaces(_));
         match self.copy_to(secret)? {
-            Some(targets) if scope == Scope::Strict && !is_chosen => {
+            Some(targets) if (scope == Scope::Strict || is_outdated) && !is_chosen => {
                 let own = Some(secret.namespace()).filter(|it| !targets.matches(it));
                 let list = NamespaceList::parse(&format!("{targets},{}", own.unwrap_or_default()));
                 Ok(Scope::Namespaces(list?))

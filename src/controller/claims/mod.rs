@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 pub use claimant::ClaimState;
 pub use cluster_wide::keep_everywhere;
@@ -19,7 +19,7 @@ pub use cluster_wide::keep_everywhere;
 use super::client::{ApiError, Identity, Watch};
 use super::context::{Context, Joins};
 use super::keys::{KeyLink, KeyView};
-use super::runtime::{logging, waiting};
+use super::runtime::{Backoff, logging, waiting};
 use crate::api::Namespace;
 use crate::instance::{Claim, Coverage, Holder, Published};
 use carrier::Carrier;
@@ -125,6 +125,7 @@ impl<C: Carrier> ClaimTask<C> {
             event = match self.claimant.step(event, wanted, Instant::now()) {
                 Action::Wait(time) => return time,
                 Action::TellKeeper(record) => {
+                    Box::pin(self.until_identity_is_confirmed()).await;
                     // It fails only once the keeper has ended, and the process with it.
                     let _ = self.keys.records.send((self.namespace.clone(), record));
                     Event::Woke
@@ -134,6 +135,17 @@ impl<C: Carrier> ClaimTask<C> {
                     Event::Written(written.map(|object| self.keep(object)))
                 }
             };
+        }
+    }
+
+    /// A squatter's record must not be believed either.
+    fn until_identity_is_confirmed(&self) -> impl Future<Output = ()> + use<C> {
+        let api = self.context.api.after(self.identity.as_ref().map(Identity::sighting));
+        async move {
+            let mut backoff = Backoff::QUICK;
+            while api.confirm_identity().await.is_err() {
+                sleep(backoff.next_delay()).await;
+            }
         }
     }
 

@@ -48,7 +48,11 @@ impl ApiError {
     pub fn is_refusal(&self) -> bool {
         matches!(
             self.cause,
-            Cause::Forbidden(_) | Cause::NotFound | Cause::Invalid(_) | Cause::Other(400 | 422, _)
+            Cause::Replaced
+                | Cause::Forbidden(_)
+                | Cause::NotFound
+                | Cause::Invalid(_)
+                | Cause::Other(400 | 422, _)
         )
     }
 }

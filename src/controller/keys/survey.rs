@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use super::keeper::{Depth, Survey};
 use crate::api::{Namespace, Secret, Status, label, shallow_metadata};
-use crate::controller::client::{ApiError, ApiServer, Kind};
+use crate::controller::client::{ApiError, ApiServer, Identity, Kind};
 use crate::instance::{Claim, Coverage, Holder, KeyRecord, Published, Settings, listed_namespaces};
 
 /// A namespace that has not answered by then is read before its record is first written.
@@ -46,11 +46,13 @@ impl Surveyor<'_> {
         };
         let at_home = at_home.unwrap_or_default();
         let mut is_complete = list.as_ref().err().is_none_or(ApiError::is_refusal);
-        let listed = listed_namespaces(list.ok().flatten().as_ref()).0.into_keys();
+        let listed = listed_namespaces(list.ok().flatten().as_ref()).0;
         // The list may be lost while home's record still tells what was on it.
         let earlier = at_home.namespaces.iter().flat_map(Coverage::listed).cloned();
-        let coverage =
-            self.settings.coverage().union(Coverage::Listed(earlier.chain(listed).collect()));
+        let coverage = self
+            .settings
+            .coverage()
+            .union(Coverage::Listed(earlier.chain(listed.keys().cloned()).collect()));
 
         // With --all-namespaces, home has the only record. If that is gone, receipts are all there is.
         let (is_everywhere, has_record) =
@@ -59,9 +61,20 @@ impl Surveyor<'_> {
         let patience = if is_everywhere { PATIENCE_WITH_A_WHOLE_CLUSTER } else { PATIENCE };
         let mut scopes = coverage.scopes();
         scopes.retain(|scope| depth == Depth::Receipts || scope.is_some_and(|it| it != home));
-        let asked: Vec<_> = scopes.iter().map(|scope| scope.cloned()).collect();
+        let pin =
+            |there: &Namespace| Some(Identity::new(there.clone(), listed.get(there)?.clone()?));
+        let asked: Vec<_> =
+            scopes.iter().map(|scope| (scope.cloned(), scope.and_then(pin))).collect();
         let asked = stream::iter(asked)
-            .map(|scope| async move { self.traces(scope.as_ref(), depth).await })
+            .map(|(scope, pin)| async move {
+                let traces = self.traces(scope.as_ref(), depth).await?;
+                match self.api.after(pin.as_ref().map(Identity::sighting)).confirm_identity().await
+                {
+                    // They may be a squatter's.
+                    Err(error) if error.is_refusal() => Ok(Records::new()),
+                    checked => checked.map(|()| traces),
+                }
+            })
             .buffer_unordered(NAMESPACES_AT_ONCE);
         let answers: Vec<_> = asked.take_until(sleep(patience)).collect().await;
         is_complete &= answers.len() == scopes.len() && answers.iter().all(Result::is_ok);

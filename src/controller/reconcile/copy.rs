@@ -92,6 +92,7 @@ pub async fn run_copy(tools: Tools, job: CopyJob) -> CopyDone {
                 Ok(Removal::Done) => info!(%namespace, name, %from, "removed the copy"),
                 Ok(Removal::Needless | Removal::StillWanted) => {}
                 Err(error) => {
+                    tools.context.metrics.count_error(error.stage(), namespace);
                     warn!(%namespace, name, %from, "the copy stays: {}", logging::one_line(&error.to_string()))
                 }
             }

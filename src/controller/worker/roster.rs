@@ -14,11 +14,19 @@ use crate::instance::{
 /// So that the answers fit in a ConfigMap, however many requests there are. The newest are kept.
 const MAX_REFUSALS_SHOWN: usize = 500;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum ListState {
+    Whole,
+    /// It is missing or has a bad entry, so some namespace may be meant to be listed, and pinned.
+    Damaged,
+}
+
 pub struct Roster<'a> {
     settings: &'a Settings,
     /// With the list's namespaces, once that has been read.
     instance: Instance,
-    knows_list: bool,
+    /// None until then.
+    list: Option<ListState>,
     requests: BTreeMap<String, JoinRequest>,
     sees_requests: bool,
     joined: BTreeSet<Namespace>,
@@ -27,11 +35,11 @@ pub struct Roster<'a> {
 impl<'a> Roster<'a> {
     pub fn new(settings: &'a Settings) -> Self {
         let (instance, (requests, joined)) = (Instance::of(settings), Default::default());
-        Self { settings, instance, knows_list: false, requests, sees_requests: false, joined }
+        Self { settings, instance, list: None, requests, sees_requests: false, joined }
     }
 
-    pub fn take_list(&mut self, listed: BTreeMap<Namespace, Option<Uid>>) {
-        (self.instance, self.knows_list) = (Instance::of(self.settings), true);
+    pub fn take_list(&mut self, listed: BTreeMap<Namespace, Option<Uid>>, state: ListState) {
+        (self.instance, self.list) = (Instance::of(self.settings), Some(state));
         self.instance.watch(listed);
     }
 
@@ -52,7 +60,7 @@ impl<'a> Roster<'a> {
 
     /// Whether it is known what to serve.
     pub fn is_complete(&self) -> bool {
-        self.knows_list && (self.sees_requests || self.instance.joining.is_none())
+        self.list.is_some() && (self.sees_requests || self.instance.joining.is_none())
     }
 
     /// Without the joined namespaces.
@@ -99,7 +107,14 @@ impl<'a> Roster<'a> {
 
     /// Without the list, a request might change how a listed namespace is served.
     fn admission(&self) -> Admission<'_> {
-        let requests = self.requests.values().filter(|_| self.knows_list);
+        let may_count = |request: &&JoinRequest| match (&request.subject, self.list) {
+            (_, None) => false,
+            (Some((namespace, _)), _) if self.joined.contains(namespace) => true,
+            (Some((_, None)), Some(ListState::Damaged)) => false,
+            // Or it would take the place of a member that is only out of sight.
+            _ => self.sees_requests,
+        };
+        let requests = self.requests.values().filter(may_count);
         self.instance.admit(requests, &self.joined, self.settings.flags.join_limit.into())
     }
 }
@@ -156,7 +171,13 @@ mod tests {
             ("ci home".into(), None)
         );
 
-        roster.take_list([("prod".parse().unwrap(), Some("9".parse().unwrap()))].into());
+        roster.take_list([].into(), ListState::Damaged);
+        assert_eq!(shown(&mut roster), "a:Joined1 ci home");
+
+        roster.take_list(
+            [("prod".parse().unwrap(), Some("9".parse().unwrap()))].into(),
+            ListState::Whole,
+        );
         assert_eq!(shown(&mut roster), "a:Joined1 b:Joined prod:Listed9 ci home");
         let answers = roster.joins(&Members::default()).unwrap().answers;
         assert_eq!(answers.to(&request("prod", None)), Some(Answer::Listed));

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use super::exchange::Exchange;
 use super::gate::Duty;
-use super::roster::Roster;
+use super::roster::{ListState, Roster};
 use super::task;
 use crate::api::shallow_metadata;
 use crate::controller::client::{Change, Kind, Watch};
@@ -113,10 +113,12 @@ impl<'a> Supervisor<'a> {
         let trouble = match change.into_latest() {
             Ok(list) => {
                 let (listed, problem) = listed_namespaces(list.as_ref());
-                self.roster.take_list(listed);
-                waiting::publish(&self.context.served, Some(self.roster.coverage()));
                 let is_expected = self.context.settings.flags.watch_namespaces_from.is_some();
-                problem.filter(|_| is_expected).map(|it| it.to_string())
+                let problem = problem.filter(|_| is_expected);
+                let state = if problem.is_some() { ListState::Damaged } else { ListState::Whole };
+                self.roster.take_list(listed, state);
+                waiting::publish(&self.context.served, Some(self.roster.coverage()));
+                problem.map(|it| it.to_string())
             }
             Err(error) => Some(error.to_string()),
         };

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::copies::Offers;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, Sources};
 use super::gate::{self, Duty, Gate, Source};
 use super::inputs::{Input, watches};
 use super::objects::{Action, Event, Objects, Outlook, Rules};
@@ -54,6 +54,8 @@ struct Worker {
     namespaces: BTreeMap<Namespace, Box<Served>>,
     /// In a namespace of `--copy-from`.
     offers: Option<Box<Offers>>,
+    /// The sources as its objects last heard of them.
+    sources: Option<Arc<Sources>>,
     jobs: JoinSet<(Namespace, Event)>,
     state_gauge: Series<2>,
 }
@@ -66,10 +68,8 @@ pub async fn run(context: Arc<Context>, exchange: Arc<Exchange>, duty: Duty) -> 
     let mut inputs = stream::select_all(inputs);
     let mut keys = context.keys.views.clone();
     keys.mark_changed();
-    let here = duty.served().map(|(there, _)| there.clone());
-    let takes_copies = here.is_some() && !context.settings.copy_from().is_empty();
+    let takes_copies = duty.served().is_some() && !context.settings.copy_from().is_empty();
     let mut offered = takes_copies.then(|| exchange.sources.subscribe());
-    offered.iter_mut().for_each(|offered| offered.mark_changed());
     let mut worker = Worker::new(context, exchange.clone(), duty, identity, sources);
     let mut members = worker.offers.as_ref().map(|_| exchange.members.subscribe());
     let mut standings = worker.offers.as_ref().map(|_| exchange.standings.subscribe());
@@ -83,16 +83,16 @@ pub async fn run(context: Arc<Context>, exchange: Arc<Exchange>, duty: Duty) -> 
                     worker.tell(Some(namespace), done);
                 }
             }
-            () = waiting::changed_if_any(&mut offered) => {
-                let sources = exchange.sources.borrow().clone();
-                worker.tell(here.clone(), Event::SourcesChanged(sources));
-            }
+            () = waiting::changed_if_any(&mut offered) => {}
             () = waiting::changed_if_any(&mut members) => worker.tally_soon(),
             () = waiting::changed_if_any(&mut standings) => worker.tally_soon(),
             state = waiting::next(&mut worker.id.states) => worker.claim_changed(Claim::Id, state),
             state = waiting::next(&mut worker.unlabelled.states) => worker.claim_changed(Claim::Unlabelled, state),
             () = waiting::changed(&mut keys) => worker.keys_changed(),
             () = waiting::until(next_timer) => {}
+        }
+        if takes_copies {
+            worker.catch_up_with_sources();
         }
         worker.dispatch();
     }
@@ -131,6 +131,7 @@ impl Worker {
             id: idle(),
             unlabelled: idle(),
             namespaces: BTreeMap::new(),
+            sources: None,
             jobs: JoinSet::new(),
             state_gauge: Series::of(&metrics.namespace_state),
             context,
@@ -233,6 +234,18 @@ impl Worker {
     fn recheck(&mut self) {
         let now = Instant::now();
         self.namespaces.values_mut().for_each(|served| served.objects.take(Event::Recheck, now));
+    }
+
+    /// Before each dispatch, so that no copy is made from a source that has since changed.
+    fn catch_up_with_sources(&mut self) {
+        let latest = self.exchange.sources.borrow().clone();
+        if self.gate.is_current()
+            && !self.sources.as_ref().is_some_and(|it| Arc::ptr_eq(it, &latest))
+        {
+            self.sources = Some(latest.clone());
+            let here = self.duty.served().map(|(there, _)| there.clone());
+            self.tell(here, Event::SourcesChanged(latest));
+        }
     }
 
     fn tally_soon(&mut self) {

@@ -6,11 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 use kube::Client;
 
-use super::{Check, Checkup, Finding};
+use super::{Check, Checkup, Finding, Level};
 use crate::api::{CopyReason, Namespace, Reason, SealedSecret, condition, label};
 use crate::cli::cluster::claims;
 use crate::cli::cluster::sealed::{Copies, sealed_secrets};
-use crate::sealing::current_status;
+use crate::sealing::{current_copies, current_status};
 
 const OBJECTS: Check = Check("objects");
 const COPIES: Check = Check("copies");
@@ -144,7 +144,11 @@ fn failures<'s>(
         match current_status(sealed).and_then(|status| status.condition(condition::SYNCED)) {
             Some(verdict) if verdict.is_true() => {
                 synced += 1;
-                of_copies.extend(Copies::of(sealed).map(|it| copies(&name, place, it)));
+                let is_reported = current_copies(sealed).is_some();
+                of_copies.extend(Copies::of(sealed).map(|it| match copies(&name, place, it) {
+                    finding if is_reported => finding,
+                    finding => Finding { level: Level::Warning, ..finding },
+                }));
             }
             verdict => failing.entry(verdict.map(|it| it.reason.as_str())).or_default().push(name),
         }
@@ -178,8 +182,10 @@ fn copies(source: &str, place: &str, Copies { reason, message }: Copies) -> Find
     let fix = format!("see {reason} in docs/troubleshooting.md");
     match reason {
         CopyReason::Copied => COPIES.ok(message),
-        CopyReason::JoinedCopyFailed | CopyReason::CopyPending => COPIES.warning(message, fix),
-        CopyReason::CopyFailed | CopyReason::CopyRefused => COPIES.problem(message, fix),
+        CopyReason::JoinedCopyFailed => COPIES.warning(message, fix),
+        CopyReason::CopyPending | CopyReason::CopyFailed | CopyReason::CopyRefused => {
+            COPIES.problem(message, fix)
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Change;
 use crate::api::Namespace;
 use crate::cli::cluster::installed::Installed;
-use crate::cli::cluster::objects::{apply_all, delete_all};
+use crate::cli::cluster::objects::{Object, apply_all, delete_all};
 use crate::cli::cluster::preflight::{Preflight, reachable};
 use crate::cli::cluster::site::{InstanceFlags, Site};
 use crate::cli::cluster::{claims, conditions, joins};
@@ -88,6 +88,16 @@ pub async fn remove(client: &Client, installed: &Installed, names: &[&Namespace]
             note(format_args!("{name} is not on the list of instance {}.", instance.id));
         }
         if reachable(client, &instance, Place::Watched, name).await? {
+            let [as_joined, _] = instance.grant(Place::Joined, name);
+            if let Some(rules) = &instance.joining
+                && Object::new(client, &as_joined).live().await?.is_some()
+            {
+                bail!(
+                    "{name} has also asked to join, and would go on being served: first run \
+                     `tenantseal namespaces leave {name} -n {}`",
+                    rules.from
+                );
+            }
             grants.extend(instance.grant(Place::Watched, name));
             held.extend(claims::both(&instance, name));
             left.push(*name);

@@ -21,7 +21,7 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Lookout {
-    /// Since when an object has lain there untouched; None once an instance has left a trace.
+    /// Since when an object has lain there untouched; None once all has been said.
     silent_since: BTreeMap<(Namespace, ControllerId), Option<Instant>>,
 }
 
@@ -41,7 +41,12 @@ impl Lookout {
             }
             let (namespace, id) = &place;
             if has_left_a_trace(client, namespace, id).await {
-                *since = None;
+                if is_due {
+                    *since = None;
+                    warn(format_args!(
+                        "instance {id} has not answered in {namespace} yet; if that lasts, it is down or no longer serves there"
+                    ));
+                }
             } else if is_due {
                 let message = format!(
                     "instance {id} does not serve {namespace}: run `tenantseal namespaces add` or \
@@ -64,7 +69,8 @@ async fn has_left_a_trace(client: &Client, namespace: &Namespace, id: &Controlle
     if record.as_ref().is_some_and(is_telling) {
         return true;
     }
-    // A controller that has just been installed has only its Role yet, which few may read.
+    // A controller that has just been installed has only its Role yet, which few may read. That of a
+    // request to join says nothing, since the request may have been refused.
     let labelled = ListParams::default().labels(&format!("{}={id}", label::CONTROLLER_ID));
     let roles =
         Api::<Role>::namespaced(client.clone(), namespace.as_str()).list_metadata(&labelled).await;
@@ -72,7 +78,7 @@ async fn has_left_a_trace(client: &Client, namespace: &Namespace, id: &Controlle
         let mut ours = others.iter().filter(|it| it.controller_id() == Some(id.as_str()));
         ours.any(|it| it.status.condition(condition::READY).is_some())
     };
-    let serves = |role: &PartialObjectMeta<Role>| Instance::is_role_for_serving(&role.name_any());
+    let serves = |role: &PartialObjectMeta<Role>| Instance::is_role_for_listed(&role.name_any());
     let is_listed = |it: &Published| {
         it.namespaces
             .as_ref()

@@ -76,15 +76,14 @@ impl Tally {
             };
             tally.failed.insert(target.to_string(), (reason, cause));
         }
-        if members.is_complete {
-            // Most likely a slip of the keyboard, which must not pass in silence.
-            let named = list.names().filter_map(|name| name.parse().ok());
-            for absent in named.filter(|it| is_target(it) && !members.all.contains_key(it)) {
-                tally
-                    .failed
-                    .insert(absent.to_string(), (CopyReason::CopyFailed, "NotServed".into()));
-            }
-        } else {
+        // Most likely a slip of the keyboard, which must not pass in silence.
+        let reason =
+            if members.is_complete { CopyReason::CopyFailed } else { CopyReason::CopyPending };
+        let named = list.names().filter_map(|name| name.parse().ok());
+        for absent in named.filter(|it| is_target(it) && !members.all.contains_key(it)) {
+            tally.failed.insert(absent.to_string(), (reason, "NotServed".into()));
+        }
+        if !members.is_complete {
             tally.is_starting |= tally.undecided.insert(None);
             let unknown = (CopyReason::JoinedCopyFailed, "RequestsUnreadable".into());
             tally.failed.insert("any that asked to join".into(), unknown);

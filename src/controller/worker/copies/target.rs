@@ -147,7 +147,10 @@ impl Target {
             let fate = match intent {
                 Intent::NoCopy | Intent::Unknown => None,
                 Intent::Barred(reason) => Some(Fate::Failed(*reason)),
-                Intent::Copy if around.is_overridden => Some(Fate::Overridden),
+                // Until the SealedSecret has taken the copy over, that may hold old values.
+                Intent::Copy if around.is_overridden => {
+                    (marked.as_ref() != Some(&source.namespace)).then_some(Fate::Overridden)
+                }
                 Intent::Copy if chosen.is_some_and(|(it, _)| Arc::ptr_eq(it, source)) => {
                     fate.take()
                 }

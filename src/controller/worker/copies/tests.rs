@@ -89,7 +89,8 @@ fn what_becomes_of_a_name_in_a_target() {
     // The sources, whose copy is there, whether a SealedSecret is, and what follows.
     let cases = [
         (vec![for_all("prod")], None, false, "write from prod"),
-        (vec![for_all("prod")], prod, true, "prod: Overridden"),
+        (vec![for_all("prod")], None, true, "prod: Overridden"),
+        (vec![for_all("prod")], prod, true, ""),
         (vec![closed(for_all("prod"))], prod, false, ""),
         (vec![], prod, false, "remove"),
         (vec![], prod, true, "remove"),

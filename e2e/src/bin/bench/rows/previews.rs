@@ -96,9 +96,10 @@ pub fn coming_and_going(results: &mut Results) {
     let pull = s.wait_synced(&s.admin().create(&source(&red, "pull")));
     let watches = || {
         let metrics = Metrics(s.admin().request("GET", "/metrics", &Value::Null).success().body);
-        metrics
-            .get("apiserver_longrunning_requests", &[("verb", "WATCH"), ("scope", "namespace")])
-            .unwrap()
+        let open = |scope| {
+            metrics.get("apiserver_longrunning_requests", &[("verb", "WATCH"), ("scope", scope)])
+        };
+        open("namespace").unwrap() + open("resource").unwrap_or_default()
     };
     let series =
         || controller.metrics().0.lines().filter(|line| !line.starts_with('#')).count() as f64;
