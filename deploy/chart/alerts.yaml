@@ -94,15 +94,9 @@ groups:
           description: Restore a backup with `tenantseal keys import -n {{ $labels.namespace }}`.
 
       - alert: TenantsealNoKey
-        # The second half is for the first release, which has only that metric.
         expr: |
           min by (job, namespace) (
             max by (job, namespace, envelope) (tenantseal_sealing_key_offered{job=~"tenantseal-.+"})
-            or
-            (
-              max by (job, namespace) (tenantseal_certificate_expiry_timestamp_seconds{job=~"tenantseal-.+"})
-              unless on (job, namespace) tenantseal_sealing_key_offered
-            )
           ) == 0
         for: 10m
         labels: {severity: critical}

@@ -183,7 +183,7 @@ tests:
   - name: a reader waits for its keyring
     interval: 1m
     input_series:
-      - series: 'tenantseal_certificate_expiry_timestamp_seconds{job="tenantseal-red", namespace="red-system", pod="a"}'
+      - series: 'tenantseal_sealing_key_offered{job="tenantseal-red", namespace="red-system", pod="a", envelope="rsa"}'
         values: 0+0x11 1
     alert_rule_test:
       - {alertname: TenantsealNoKey, eval_time: 9m}
