@@ -50,7 +50,7 @@ fn a_preview_joins_and_leaves_with_no_request_in_home_or_at_cluster_scope() {
     assert_contains(text(&condition(&refused, "Synced")["message"]), "--join-scopes");
     assert_eq!(s.find_secret(&wide.object), None);
     let joined = format!("{preview} joined uid Served");
-    assert_eq!(listed(robot), [joined.clone()]);
+    assert_eq!(listed(robot), [joined.as_str()]);
     assert_eq!(
         listed(lead),
         [format!("{} listed name", red.dev), format!("{} listed name", red.prod), joined]
