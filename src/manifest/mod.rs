@@ -24,7 +24,7 @@ pub use stream::{Document, Format, Object, Stream};
 pub use write::{Writer, to_yaml};
 
 /// Limits on one file. What an alias repeats counts each time.
-const MAX_BYTES: usize = 64 << 20;
+pub const MAX_BYTES: usize = 64 << 20;
 const MAX_DOCUMENTS: usize = 100_000;
 const MAX_NODES: usize = 2_000_000;
 const MAX_DEPTH: usize = 100;

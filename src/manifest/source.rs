@@ -55,6 +55,11 @@ impl Source {
         Place { line, ..Place::file(&self.name) }
     }
 
+    /// This file once it holds `text`.
+    pub fn with_text(&self, text: &str) -> Self {
+        Self { name: self.name.clone(), path: self.path.clone(), text: text.into(), bom: self.bom }
+    }
+
     /// `text` in this file's encoding.
     pub fn encode(&self, text: &str) -> Vec<u8> {
         let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());

@@ -95,6 +95,11 @@ impl Stream {
         objects
     }
 
+    /// A document as it is written, with its comments and its `---`.
+    pub fn text_of(&self, document: &Document) -> &str {
+        self.source.text.get(document.span.clone()).unwrap_or_default()
+    }
+
     pub fn objects_in<'a>(&'a self, document: &'a Document) -> Vec<Object<'a>> {
         let node = &document.root;
         let kind = node.kind().unwrap_or_default();
@@ -116,6 +121,18 @@ impl<'a> Object<'a> {
             let kind = node.kind().unwrap_or(item_kind);
             Self { node, kind, pointer, ..self }.flatten(objects);
         }
+    }
+
+    /// Itself, and the objects inside it, such as a chart's `extraObjects`. Those are for reading
+    /// only: they have the pointer of the outer one.
+    pub fn with_embedded(&self) -> Vec<Self> {
+        // A SealedSecret's template may have a `kind` too.
+        let below = if self.is_sealed_secret() { Vec::new() } else { self.node.descendants(&[]) };
+        let below = below.into_iter().map(|below| below.node);
+        let embedded = below.filter(|node| node.get("metadata").is_some()).filter_map(|node| {
+            Some(Self { node, kind: node.kind()?, pointer: self.pointer.clone(), ..*self })
+        });
+        [self.clone()].into_iter().chain(embedded).collect()
     }
 
     /// See [`Node::value`].

@@ -4,11 +4,13 @@ mod cert;
 mod checksum;
 mod completions;
 mod create;
+mod diff;
 mod doctor;
 mod install;
 mod keys;
 pub mod krm;
 pub mod kubeseal;
+mod label;
 mod lint;
 mod namespaces;
 mod re_encrypt;
@@ -30,6 +32,8 @@ pub enum Command {
     Create(create::Command),
     Set(set::Args),
     Unset(unset::Args),
+    Label(label::Args),
+    Diff(diff::Args),
     Unseal(unseal::Args),
     ReEncrypt(re_encrypt::Args),
     Cert(cert::Args),
@@ -57,6 +61,8 @@ impl Command {
             Self::Create(command) => command.run(),
             Self::Set(args) => set::run(args),
             Self::Unset(args) => unset::run(args),
+            Self::Label(args) => label::run(args),
+            Self::Diff(args) => diff::run(args),
             Self::Unseal(args) => unseal::run(args),
             Self::ReEncrypt(args) => re_encrypt::run(args),
             Self::Cert(args) => cert::run(args),

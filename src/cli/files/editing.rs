@@ -11,6 +11,7 @@ use crate::cli::terminal::note;
 use crate::manifest::{Error, Object, Stream};
 
 pub const ENCRYPTED_DATA: &[&str] = &["spec", "encryptedData"];
+pub const LABELS: &[&str] = &["metadata", "labels"];
 pub const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
 
 pub fn read_file(path: &Path) -> anyhow::Result<Stream> {

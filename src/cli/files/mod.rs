@@ -1,9 +1,12 @@
 //! What commands that read or write users' files share.
 
+pub mod batch;
 pub mod clear_text;
+pub mod digests;
 pub mod editing;
 pub mod folders;
 mod held_keys;
+pub mod loose;
 pub mod losses;
 pub mod moves;
 pub mod overwrite;

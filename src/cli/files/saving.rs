@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::cli::terminal::warn;
 use crate::manifest::{Error, Place, Source, read_bytes};
@@ -34,6 +34,13 @@ pub struct Held {
     _lock: Option<File>,
 }
 
+/// The next content of a file, whole on the disk beside it.
+pub struct Staged {
+    file: TempPath,
+    /// How it will differ from the file that it replaces.
+    differences: Vec<String>,
+}
+
 impl Held {
     pub fn take(path: &Path) -> Result<Self, Error> {
         let place = Place::of_path(path);
@@ -47,21 +54,30 @@ impl Held {
     }
 
     pub fn write(self, bytes: &[u8], audience: Audience) -> Result<(), Error> {
-        self.replace(bytes, audience).map_err(|error| cannot_write(&self.place, &error))
+        let staged = self.stage(bytes, audience)?;
+        self.commit(staged)
     }
 
-    fn replace(&self, bytes: &[u8], audience: Audience) -> io::Result<()> {
-        let mut file = self.temporary(audience)?;
-        file.as_file_mut().write_all(bytes)?;
-        let differences = match &self.existing {
-            Some(existing) => inherit(file.as_file(), existing, audience)?,
-            None => Vec::new(),
+    pub fn stage(&self, bytes: &[u8], audience: Audience) -> Result<Staged, Error> {
+        let stage = || {
+            let mut file = self.temporary(audience)?;
+            file.as_file_mut().write_all(bytes)?;
+            let differences = match &self.existing {
+                Some(existing) => inherit(file.as_file(), existing, audience)?,
+                None => Vec::new(),
+            };
+            file.as_file().sync_all()?;
+            Ok(Staged { file: file.into_temp_path(), differences })
         };
-        file.as_file().sync_all()?;
-        match self.existing {
-            Some(_) => file.persist(&self.target)?,
-            None => file.persist_noclobber(&self.target)?,
+        stage().map_err(|error| cannot_write(&self.place, &error))
+    }
+
+    pub fn commit(self, Staged { file, differences }: Staged) -> Result<(), Error> {
+        let moved = match self.existing {
+            Some(_) => file.persist(&self.target),
+            None => file.persist_noclobber(&self.target),
         };
+        moved.map_err(|failure| cannot_write(&self.place, &failure.error))?;
         differences.into_iter().for_each(|difference| warn(self.place.clone().error(difference)));
         Ok(())
     }
@@ -94,7 +110,7 @@ pub fn rehearse_edit(source: &Source) -> Result<(), Error> {
     held.temporary(Audience::Anyone).map(drop).map_err(|error| cannot_write(&held.place, &error))
 }
 
-fn hold_unchanged(source: &Source) -> Result<Held, Error> {
+pub fn hold_unchanged(source: &Source) -> Result<Held, Error> {
     let Some(path) = source.path.as_ref().filter(|_| source.is_file()) else {
         return Err(source.place(None).error("only a file can be changed in place"));
     };

@@ -29,10 +29,14 @@ impl OutputFlag {
         table: impl FnOnce() -> String,
     ) -> anyhow::Result<()> {
         match self.output {
-            Style::Json => say(json(report)?),
+            Style::Json => say_json(report),
             Style::Table => say(table()),
         }
     }
+}
+
+pub fn say_json(report: &impl Serialize) -> anyhow::Result<()> {
+    say(json(report)?)
 }
 
 /// With JSON's own escapes for the unprintable characters that serde leaves as they are.
