@@ -67,6 +67,15 @@ impl Envelope {
         }
     }
 
+    /// Whether a value could start with this text. Other base64 seldom starts with "age", or with
+    /// the length of a key that is a multiple of 512 bits.
+    pub fn may_start(text: &str) -> bool {
+        match text.as_bytes() {
+            [b'A', second, b'A'..=b'D', ..] => b"QUYcgkosw048".contains(second),
+            start => matches!(start, [b'B', b'A', b'A'..=b'D', ..] | [b'Y', b'W', b'd', b'l', ..]),
+        }
+    }
+
     pub fn kind(&self) -> EnvelopeKind {
         match self {
             Self::Rsa(_) => EnvelopeKind::Rsa,

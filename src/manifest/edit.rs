@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::node::{Content, Entry, Layout};
 use super::write::unwritable;
-use super::{Document, Error, Node, Object, Place, Stream, parse, to_yaml};
+use super::{Document, Error, Format, Node, Object, Place, Stream, parse, to_yaml};
 
 /// Editing an anchor also changes its aliases, which the next pass then spells out.
 const PASSES: usize = 3;
@@ -47,6 +47,33 @@ impl Stream {
             reread = Some(parse::parse(&self.source, &text).map_err(|_| defeated(&place))?.1);
         }
         Err(defeated(&place))
+    }
+
+    /// `text`, which is this file after an edit, with more documents at its end.
+    pub fn with_more(&self, mut text: String, values: &[Value]) -> Result<String, Error> {
+        if values.is_empty() {
+            return Ok(text);
+        }
+        let read = |text: &str| {
+            let documents = parse::parse(&self.source, text).ok()?.1;
+            Some(documents.iter().map(|it| it.root.value()).collect::<Vec<_>>())
+        };
+        let (line_end, wanted) =
+            (self.source.line_end(), read(&text).map(|it| [&it, values].concat()));
+        let named = self.source.path.as_deref().and_then(Format::of_file);
+        let format = named.filter(|_| text.trim().is_empty()).unwrap_or(self.format);
+        for value in values {
+            if !text.is_empty() && !text.ends_with(['\r', '\n']) {
+                text.push_str(line_end);
+            }
+            let marker = (format == Format::Yaml && !text.is_empty()).then_some("---");
+            let document = format.text_of(value)?;
+            text.extend(
+                marker.into_iter().chain(document.lines()).flat_map(|line| [line, line_end]),
+            );
+        }
+        let is_whole = wanted.is_some() && read(&text) == wanted;
+        is_whole.then_some(text).ok_or_else(|| defeated(&self.source.place(None)))
     }
 }
 

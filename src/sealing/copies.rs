@@ -45,18 +45,18 @@ fn holds_secret(value: &Value) -> bool {
     }
 }
 
+/// Whether the text has the value in it, as it is or in base64, and not by chance.
+pub fn shows_value(text: &str, value: &Plaintext) -> bool {
+    let value = value.expose();
+    (MIN_TELLING_BYTES..=text.len()).contains(&value.len())
+        && (text.contains(Zeroizing::new(BASE64.encode(value)).as_str())
+            || str::from_utf8(value).is_ok_and(|value| text.contains(value)))
+}
+
 /// As [`looks_like_copy`], and also a copy in any other syntax that shows an item with its value.
 pub(super) fn is_copy_of(text: &str, data: &BTreeMap<String, Plaintext>) -> bool {
-    let shows = |value: &[u8]| {
-        text.contains(Zeroizing::new(BASE64.encode(value)).as_str())
-            || str::from_utf8(value).is_ok_and(|value| text.contains(value))
-    };
-    let shows_item = |(item, value): (&String, &Plaintext)| {
-        let value = value.expose();
-        (MIN_TELLING_BYTES..=text.len()).contains(&value.len())
-            && text.contains(item)
-            && shows(value)
-    };
+    let shows_item =
+        |(item, value): (&String, &Plaintext)| text.contains(item) && shows_value(text, value);
     let has_data_field =
         || text.split(|c: char| !c.is_alphabetic()).any(|w| w == "data" || w == "stringData");
     looks_like_copy(text) || (has_data_field() && data.iter().any(shows_item))

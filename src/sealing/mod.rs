@@ -15,7 +15,7 @@ mod seal;
 mod tests;
 
 pub use binding::{Misplaced, age_recipients, age_values, ciphertexts, envelope_kinds, misplaced};
-pub use copies::{is_compressed, looks_like_copy};
+pub use copies::{is_compressed, looks_like_copy, shows_value};
 pub use digests::items_digest;
 use itertools::Itertools;
 pub use opening::{Miss, Opened, Opening};

@@ -37,6 +37,10 @@ impl Opened {
         })
     }
 
+    pub fn into_values(self) -> impl Iterator<Item = (String, Plaintext)> {
+        self.items.into_iter().map(|(item, (value, _))| (item, value))
+    }
+
     pub fn keys(&self) -> BTreeSet<Fingerprint> {
         self.items.values().filter_map(|(_, key)| *key).collect()
     }

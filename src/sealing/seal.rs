@@ -105,12 +105,23 @@ impl Sealer {
 
     /// Of the Secret's metadata only name, namespace, labels, annotations and finalizers carry over.
     pub fn seal(&self, secret: &Secret, options: &SealOptions) -> Result<SealedSecret, SealError> {
+        self.seal_all_but(secret, options, &StringMap::new())
+    }
+
+    /// As [`Self::seal`], but the result lacks the items that are sealed already.
+    pub fn seal_all_but(
+        &self,
+        secret: &Secret,
+        options: &SealOptions,
+        sealed: &StringMap,
+    ) -> Result<SealedSecret, SealError> {
         check_contents(secret)?;
         let scope = options.scope.clone().map_or_else(|| Scope::of(secret.annotations()), Ok)?;
         let label = checked_label(&scope, secret.namespace(), secret.name())?;
         let encrypted = secret
             .data
             .iter()
+            .filter(|(item, _)| !sealed.contains_key(*item))
             .map(|(item, value)| Ok((item.clone(), self.envelope(&label, item, value)?)));
         let encrypted_data = encrypted.collect::<Result<_, SealError>>()?;
 

@@ -140,17 +140,20 @@ fn a_folder_that_cannot_be_written_stops_re_encrypting_before_any_file_changes()
 }
 
 #[test]
-fn a_write_that_fails_among_many_files_names_those_that_changed_and_those_that_did_not() {
+fn a_write_that_fails_among_many_files_changes_none() {
     let s = Scenario::new();
     let large = format!("{HEAD}stringData: {{large: {}}}", "x".repeat(100_000));
     s.seal(&plain("db"), &["-w", "a.yaml"]);
     s.seal(&large, &["-w", "b.yaml"]);
+    let before = ["a.yaml", "b.yaml"].map(|file| s.read(file));
     let (script, newer) = ("ulimit -f 32; trap '' XFSZ; exec \"$@\"", s.new_key());
     s.program("sh", &["-c", script, "sh"])
         .arg(cli_path())
         .args(&["re-encrypt", ".", "--key", &s.key().key_file, "--cert", &newer.cert_file])
         .fails()
-        .says("\nre-encrypted: ./a.yaml\nnot re-encrypted: ./b.yaml\n");
+        .says("./b.yaml: cannot write")
+        .says("no file was changed");
+    assert_eq!(["a.yaml", "b.yaml"].map(|file| s.read(file)), before);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod age;
 mod cli;
+mod daily_work;
 mod gitops;
 mod guide;
 mod helm;

@@ -46,7 +46,7 @@ impl<T> Partial<T> {
 
 impl Partial<SealedSecret> {
     /// Each reason not to erase `key`.
-    pub fn obstacles_to_retiring(self, key: Fingerprint, keyring: &Keyring) -> Vec<String> {
+    pub fn obstacles_to_retiring(&self, key: Fingerprint, keyring: &Keyring) -> Vec<String> {
         let all: Vec<_> = keyring.keys().into_iter().map(|key| key.private_key().clone()).collect();
         let obstacle = |sealed: &SealedSecret| {
             let verdict = match depends_on(sealed, key, &all) {
@@ -57,7 +57,7 @@ impl Partial<SealedSecret> {
             };
             Some(format!("{}/{} {verdict}", sealed.namespace(), sealed.name()))
         };
-        self.blind_spots.into_iter().chain(self.found.iter().filter_map(obstacle)).collect()
+        self.blind_spots.iter().cloned().chain(self.found.iter().filter_map(obstacle)).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 mod cert;
 mod checksum;
 mod completions;
+mod copy;
 mod create;
 mod diff;
 mod doctor;
@@ -32,6 +33,7 @@ pub enum Command {
     Create(create::Command),
     Set(set::Args),
     Unset(unset::Args),
+    Copy(copy::Args),
     Label(label::Args),
     Diff(diff::Args),
     Unseal(unseal::Args),
@@ -61,6 +63,7 @@ impl Command {
             Self::Create(command) => command.run(),
             Self::Set(args) => set::run(args),
             Self::Unset(args) => unset::run(args),
+            Self::Copy(args) => copy::run(args),
             Self::Label(args) => label::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Unseal(args) => unseal::run(args),

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
-use crate::api::Secret;
+use crate::api::{SealedSecret, Secret};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::files::values::{self, PasswordLength};
-use crate::cli::files::{editing, saving};
+use crate::cli::files::{editing, saving, suffix};
 use crate::cli::recipient::merging::Destination;
 use crate::cli::recipient::{Finder, RecipientFlags, Search};
-use crate::cli::terminal::{Misuse, note};
+use crate::cli::terminal::{Misuse, note, warn};
 use crate::manifest::objects::check_item_name;
 
 /// Add or change one item of a sealed file, in place
@@ -58,6 +58,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let object = editing::select(&stream, args.name.as_deref(), args.cluster.namespace.as_deref())?;
     let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
     let destination = Destination::new(&object, &mut finder)?;
+    if suffix::plain_name_of(&destination.sealed).is_some() {
+        advise_copy(&args, &destination.sealed);
+    }
     let plaintext = match args.generate {
         Some(length) => values::password(length.unwrap_or_default())?,
         None => values::read(args.from_file.as_deref(), &format!("the value of {}", args.item))?,
@@ -72,4 +75,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     saving::save_edit(&stream.source, &stream.edited([(object, value)])?)?;
     outcomes.iter().for_each(note);
     Ok(())
+}
+
+/// It is no error, since the name may not have been applied yet.
+fn advise_copy(args: &Args, sealed: &SealedSecret) {
+    let (file, item) = (args.file.display(), &args.item);
+    let only = args.name.as_ref().map(|_| format!(" --only {}", sealed.name())).unwrap_or_default();
+    let value = match (&args.generate, &args.from_file) {
+        (Some(_), _) => format!("--generate {item}"),
+        (_, Some(path)) => format!("--from-file {item}={}", path.display()),
+        _ => format!("--from-file {item}=-"),
+    };
+    warn(format_args!(
+        "this keeps the hashed name, so no pod restarts; for a new name, run `tenantseal copy \
+         {file}{only} --from-cluster {value} -w {file}`"
+    ));
 }

@@ -20,7 +20,7 @@ pub const ANNOTATION: &str = "digests.tenantseal.dev/v1";
 const VARIABLE: &str = "TENANTSEAL_DIGEST_KEY";
 const SHORTEST_KEY: usize = 32;
 const DIGEST_BYTES: usize = 16;
-const HOW_TO_MAKE_ONE: &str = "make one with `openssl rand -base64 32`";
+const HOW_TO_MAKE_ONE: &str = "make one with `head -c 32 /dev/urandom | base64`";
 
 pub struct DigestKey(hmac::Key);
 
@@ -81,8 +81,9 @@ pub fn recorded(sealed: &SealedSecret) -> BTreeMap<String, String> {
     pairs.map(|(item, digest)| (item.into(), digest.into())).collect()
 }
 
-pub fn written(digests: &BTreeMap<String, String>) -> String {
-    digests.iter().map(|(item, digest)| format!("{item}={digest}")).join(",")
+pub fn record(sealed: &mut SealedSecret, digests: BTreeMap<String, String>) {
+    let text = digests.iter().map(|(item, digest)| format!("{item}={digest}")).join(",");
+    sealed.metadata.annotations.get_or_insert_default().insert(ANNOTATION.into(), text);
 }
 
 #[cfg(test)]

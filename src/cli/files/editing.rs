@@ -59,6 +59,31 @@ pub fn warn_if_immutable(sealed: &SealedSecret) {
     }
 }
 
+/// The object's value with all that differs between `old`, which was read from it, and `new`. What
+/// the types do not know, or spell another way, stays as the file has it.
+pub fn with_changes(
+    object: &Object,
+    old: &SealedSecret,
+    new: &SealedSecret,
+) -> anyhow::Result<Value> {
+    fn carry_over(value: &mut Value, old: &Value, new: &Value) {
+        let (Value::Object(fields), Value::Object(old), Value::Object(new)) =
+            (&mut *value, old, new)
+        else {
+            *value = new.clone();
+            return;
+        };
+        fields.retain(|key, _| new.contains_key(key) || !old.contains_key(key));
+        for (key, field) in new.iter().filter(|(key, field)| old.get(*key) != Some(field)) {
+            let slot = fields.entry(key).or_insert(Value::Null);
+            carry_over(slot, old.get(key).unwrap_or(&Value::Null), field);
+        }
+    }
+    let mut value = object.value();
+    carry_over(&mut value, &serde_json::to_value(old)?, &serde_json::to_value(new)?);
+    Ok(value)
+}
+
 /// Sets entries in the mapping at `path`, which is made if there is something to put in it.
 pub fn put(value: &mut Value, path: &[&str], entries: StringMap) -> anyhow::Result<()> {
     for (key, text) in entries {

@@ -8,9 +8,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-fn may_start(text: &str) -> bool {
-    matches!(text.as_bytes(), [b'A', b'Q' | b'Y' | b'g', b'A'..=b'D', ..])
-}
+use crate::crypto::Envelope;
 
 /// No sealed value is shorter, not even an empty one under the smallest key.
 const MIN_LENGTH: usize = 360;
@@ -41,6 +39,9 @@ struct Run {
 impl Run {
     fn all_in(text: &str) -> Vec<Self> {
         let mut runs: Vec<Self> = Vec::new();
+        if text.len() < MIN_LENGTH {
+            return runs;
+        }
         for word in WORD.find_iter(text).filter(|word| !word.as_str().starts_with('\\')) {
             let continues = |run: &&mut Self| {
                 let end = run.words.last().map_or(0, |last| last.end);
@@ -65,7 +66,7 @@ pub fn find(text: &str) -> Vec<Sighting> {
         while let Some(first) = rest.first() {
             let (pieces, after) = rest.split_at(pieces_of_one(text, rest));
             let value: String = pieces.iter().map(|piece| &text[piece.clone()]).collect();
-            let is_sealed = value.len() >= MIN_LENGTH && may_start(&value);
+            let is_sealed = value.len() >= MIN_LENGTH && Envelope::may_start(&value);
             if is_sealed {
                 line += text[counted..first.start].matches('\n').count();
                 counted = first.start;
@@ -81,7 +82,7 @@ pub fn find(text: &str) -> Vec<Sighting> {
 /// How many of these words make one folded value: at least the first.
 fn pieces_of_one(text: &str, words: &[Range<usize>]) -> usize {
     let Some(first) = words.first().map(|first| &text[first.clone()]) else { return 0 };
-    if first.len() < 60 && !may_start(first) {
+    if first.len() < 60 && !Envelope::may_start(first) {
         return 1;
     }
     let goes_on = |&(before, word): &(&Range<usize>, &Range<usize>)| {
@@ -89,7 +90,7 @@ fn pieces_of_one(text: &str, words: &[Range<usize>]) -> usize {
             (&text[before.end..word.start], &text[word.clone()], &text[word.end..]);
         let is_name = after.starts_with([':', '=', '_', '-', '.'])
             || (piece.ends_with('=') && after.starts_with(|c: char| c.is_ascii_alphanumeric()));
-        let is_next_value = before.len() >= MIN_LENGTH && may_start(piece);
+        let is_next_value = before.len() >= MIN_LENGTH && Envelope::may_start(piece);
         gap.contains(['\n', '\r', '\\'])
             && (!text[before.clone()].ends_with('=') || piece == "=")
             && !is_name

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::clear_text;
 use super::held_keys::{self, KeyId};
-use super::suffix;
+use super::{digests, suffix};
 use crate::api::{SealedSecret, Secret, annotation, label};
 use crate::crypto::{AgeRecipient, Certificate, Envelope, Fingerprint, PrivateKey};
 use crate::keyring::is_keyring;
@@ -241,5 +241,6 @@ fn names<'a>(object: &Object<'a>, paths: &[&[&str]]) -> impl Iterator<Item = &'a
 
 /// Whether tools set this annotation afresh whenever it is due.
 fn is_rewritten(name: &str) -> bool {
-    name == annotation::SEALED_WITH || annotation::OBJECT_COPIES.contains(&name)
+    [annotation::SEALED_WITH, digests::ANNOTATION].contains(&name)
+        || annotation::OBJECT_COPIES.contains(&name)
 }

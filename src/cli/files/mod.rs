@@ -17,4 +17,5 @@ pub mod saving;
 pub mod streams;
 pub mod suffix;
 pub mod survey;
+pub mod texts;
 pub mod values;

@@ -11,6 +11,7 @@ use encoding_rs::Encoding;
 use itertools::Itertools;
 use regex::Regex;
 
+use super::loose;
 use super::streams::{GENERATOR, is_whole_sealed_secret};
 use crate::cli::terminal::warn;
 use crate::crypto::Envelope;
@@ -22,8 +23,6 @@ const MAX_LISTED: usize = 10;
 const MAX_SEARCHED_BYTES: u64 = 2 << 20;
 /// How much of it is read to tell a binary, so that a folder of build output costs little.
 const SAMPLE_BYTES: u64 = 4096;
-/// No sealed value is shorter, not even an empty one under the smallest key.
-const MIN_CIPHERTEXT_LENGTH: usize = 360;
 
 static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u:\b)kind[ \t:='\x22]+(Sealed)?Secret(List)?(?-u:\b)").expect("it is valid")
@@ -34,6 +33,7 @@ pub enum Why {
     Hidden,
     OtherName,
     Unreadable,
+    NotText,
     Unparsed,
     ChartTemplate,
 }
@@ -44,6 +44,7 @@ impl std::fmt::Display for Why {
             Self::Hidden => "hidden",
             Self::OtherName => "not named .yaml, .yml or .json",
             Self::Unreadable => "not a file that can be read",
+            Self::NotText => "not UTF-8 text",
             Self::Unparsed => "not valid YAML or JSON",
             Self::ChartTemplate => "a Helm template",
         })
@@ -109,7 +110,9 @@ pub fn searchable_text(path: &Path) -> String {
 
 fn sign_of_secret(text: &str) -> Option<(usize, &'static str)> {
     let first = |is: &dyn Fn(&str) -> bool| text.lines().position(is).map(|index| index + 1);
-    let ciphertext = first(&may_hold_ciphertext).map(|line| (line, "ciphertext"));
+    let value = loose::find(text).first().map(|value| value.line);
+    let ciphertext = first(&|line| line.contains("encryptedData:")).into_iter().chain(value).min();
+    let ciphertext = ciphertext.map(|line| (line, "ciphertext"));
     ciphertext.or_else(|| first(&|line| SECRET_KIND.is_match(line)).map(|line| (line, "Secret")))
 }
 
@@ -129,22 +132,15 @@ pub fn warn_of_objects(stream: &Stream) {
         }
         for (line, node) in object.node.scalars(&[]) {
             if node.text().is_some_and(may_hold_ciphertext) {
-                let problem =
-                    "this ciphertext is not in a SealedSecret of its own, so it is passed over";
+                let problem = "this ciphertext is not in a SealedSecret of its own, so it is passed over; `re-encrypt --in` reaches it";
                 warn(Place { line: Some(line), ..object.place(&[]) }.error(problem));
             }
         }
     }
 }
 
-/// Whether the text names `encryptedData`, or it or one of its words is a sealed value.
 fn may_hold_ciphertext(text: &str) -> bool {
-    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-    let is_long = |value: &&str| value.len() >= MIN_CIPHERTEXT_LENGTH;
-    let holds_value = || {
-        let words = text.split(|c| !is_base64(c)).filter(is_long);
-        let values = words.flat_map(|word| [word, word.split_once('=').unwrap_or_default().1]);
-        values.chain([text]).any(|value| value.parse::<Envelope>().is_ok())
-    };
-    text.contains("encryptedData:") || (is_long(&text) && holds_value())
+    text.contains("encryptedData:")
+        || !loose::find(text).is_empty()
+        || text.parse::<Envelope>().is_ok()
 }

@@ -104,12 +104,6 @@ pub fn save_edit(source: &Source, text: &str) -> Result<(), Error> {
     hold_unchanged(source)?.write(&source.encode(text), Audience::Anyone)
 }
 
-/// Fails where [`save_edit`] can be foreseen to, and changes nothing.
-pub fn rehearse_edit(source: &Source) -> Result<(), Error> {
-    let held = hold_unchanged(source)?;
-    held.temporary(Audience::Anyone).map(drop).map_err(|error| cannot_write(&held.place, &error))
-}
-
 pub fn hold_unchanged(source: &Source) -> Result<Held, Error> {
     let Some(path) = source.path.as_ref().filter(|_| source.is_file()) else {
         return Err(source.place(None).error("only a file can be changed in place"));

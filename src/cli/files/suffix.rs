@@ -2,8 +2,8 @@
 
 use data_encoding::HEXLOWER;
 
-use super::values::NAME_ALPHABET;
-use crate::api::SealedSecret;
+use super::values::{NAME_ALPHABET, random_text};
+use crate::api::{SealedSecret, annotation};
 use crate::sealing::items_digest;
 
 pub const SUFFIX_LENGTH: usize = 10;
@@ -19,6 +19,21 @@ pub fn contents(sealed: &SealedSecret) -> String {
 
 pub fn is_stale(sealed: &SealedSecret) -> bool {
     sealed.annotations().get(MADE_FROM).is_some_and(|then| *then != contents(sealed))
+}
+
+/// Strict scope binds the name, so the suffix cannot come from the ciphertext; and a hash of the
+/// plaintext would let anybody test guesses.
+pub fn add_random(plain: &str) -> anyhow::Result<String> {
+    Ok(format!("{plain}-{}", random_text(NAME_ALPHABET, SUFFIX_LENGTH)?))
+}
+
+/// The name before `--hashed-name` added a suffix, if `annotated` still says so truly.
+pub fn plain_name<'a>(name: &str, annotated: Option<&'a str>) -> Option<&'a str> {
+    annotated.filter(|plain| *plain == strip(name))
+}
+
+pub fn plain_name_of(sealed: &SealedSecret) -> Option<&str> {
+    plain_name(sealed.name(), sealed.annotations().get(annotation::PLAIN_NAME).map(String::as_str))
 }
 
 /// The name without a suffix such as ours or Kustomize's.

@@ -33,6 +33,14 @@ impl std::str::FromStr for PasswordLength {
     }
 }
 
+/// Splits `ITEM[:LENGTH]`.
+pub fn parse_generated(text: &str) -> Result<(String, PasswordLength), &'static str> {
+    match text.split_once(':') {
+        Some((item, length)) => Ok((item.into(), length.parse()?)),
+        None => Ok((text.into(), PasswordLength::default())),
+    }
+}
+
 pub fn password(PasswordLength(length): PasswordLength) -> anyhow::Result<Plaintext> {
     Ok(random_text(PASSWORD_ALPHABET, length)?.into_bytes().into())
 }

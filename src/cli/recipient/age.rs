@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use itertools::Itertools;
 
 use super::config::Rule;
-use super::{Finder, Found, Search, Target};
+use super::{Finder, Found, Search, Target, pin_files};
 use crate::api::ControllerId;
 use crate::cli::terminal::Misuse;
 use crate::crypto::{AgeRecipient, AgeRecipients, EnvelopeKind, Recipient};
@@ -133,7 +133,14 @@ impl Finder {
             self.say_once(format!("warning: Service {name} is not asked for an age recipient"));
         }
         if let Some((recipient, origin)) = named {
-            return Ok(Found { recipient, id, origin, home: None, own_keys: Vec::new() });
+            return Ok(Found {
+                recipient,
+                id,
+                origin,
+                home: None,
+                own_keys: Vec::new(),
+                also_opens: None,
+            });
         }
         if self.search == Search::Offline {
             bail!("no recipient: name one, or pin one with `tenantseal cert --pin --envelope age`");
@@ -144,6 +151,7 @@ impl Finder {
         let origin = format!("ConfigMap {namespace}/{}", id.object_name());
         let keys = published.keys;
         let own_keys = keys.listed_keys().chain(&keys.retired).copied().collect_vec();
+        let also_opens = Some(pin_files::others_of(&keys, EnvelopeKind::Age));
         let recipient = keys.recipient.with_context(|| {
             format!(
                 "{origin} has no age recipient: the controller needs --envelopes rsa,age, and if \
@@ -157,6 +165,6 @@ impl Finder {
             );
         }
         let home = published.holder.home;
-        Ok(Found { recipient: recipient.into(), id: Some(id), origin, home, own_keys })
+        Ok(Found { recipient: recipient.into(), id: Some(id), origin, home, own_keys, also_opens })
     }
 }

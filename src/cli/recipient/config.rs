@@ -11,6 +11,8 @@ use crate::manifest::objects::{check_fields, optional_text, string_list};
 use crate::manifest::{Error, Object, Place, Stream};
 
 pub const FILE_NAME: &str = ".tenantseal.yaml";
+/// Beside that file, for the keys that `cert --pin` saves.
+pub const PINS_FOLDER: &str = ".tenantseal";
 pub const VERSION: &str = "1";
 /// Has `recipients`. A release that would seal with RSA in their place refuses this version.
 pub const AGE_VERSION: &str = "2";
@@ -51,7 +53,7 @@ impl Patterns {
 
     /// 0 if there are no patterns, which allows everything; else more, the deeper the file or
     /// folder that one of them names. A folder allows all below it.
-    fn depth(&self, path: Option<&Path>) -> Option<usize> {
+    pub fn depth(&self, path: Option<&Path>) -> Option<usize> {
         if self.globs.is_empty() {
             return Some(0);
         }

@@ -36,13 +36,14 @@ fn values_of(
     let take = |(item, text): (&String, &String)| {
         ensure!(
             live.spec.encrypted_data.get(item).map(|text| unfolded(text)) == Some(unfolded(text)),
-            "item {item} has another ciphertext there; apply this file first, or pass --key"
+            "item {item} has another ciphertext there; apply this file first"
         );
         let value = secret.data.remove(item).filter(|_| !live.omitted().contains(item.as_str()));
-        let value = value.with_context(|| format!("the Secret omits item {item}; pass --key"))?;
-        Ok((item.clone(), value))
+        Ok((item.clone(), value.with_context(|| format!("the Secret omits item {item}"))?))
     };
-    let values = file.spec.encrypted_data.iter().map(take).try_collect()?;
+    let (values, gaps): (_, Vec<anyhow::Error>) =
+        file.spec.encrypted_data.iter().map(take).partition_result();
+    ensure!(gaps.is_empty(), "{}; --key opens every item", gaps.iter().join("; "));
     let key = receipt.keys.iter().exactly_one().ok().and_then(|key| key.parse().ok());
     Ok(Opened::known(file, values, key)?)
 }

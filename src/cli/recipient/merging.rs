@@ -4,9 +4,9 @@ use anyhow::bail;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Finder, Target};
+use super::{Finder, Recipient, Target};
 use crate::api::{Scope, SealedSecret, Secret, StringMap, annotation};
-use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, put, warn_if_immutable};
+use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, LABELS, put, warn_if_immutable};
 use crate::cli::files::moves;
 use crate::cli::files::streams::placed;
 use crate::cli::terminal::note;
@@ -45,14 +45,7 @@ impl Destination {
             );
         }
         let recipient = finder.recipient(&Target::of(object, &sealed))?;
-        if let Some((label, id)) = sealed.controller_id().zip(recipient.id.as_ref())
-            && label != id.as_str()
-        {
-            bail!(object.error(
-                &["metadata", "labels"],
-                format_args!("it is for controller {label}, not {id}")
-            ));
-        }
+        check_controller(&sealed, &recipient).map_err(|problem| object.error(LABELS, problem))?;
         warn_if_immutable(&sealed);
         Ok(Self { sealed, sealer: recipient.sealer })
     }
@@ -143,7 +136,16 @@ fn record_place(sealed: &SealedSecret, value: &mut Value) -> anyhow::Result<()> 
     Ok(())
 }
 
-fn check_size(items: &StringMap, sealed: &SealedSecret) -> Result<(), SealError> {
+pub fn check_controller(sealed: &SealedSecret, recipient: &Recipient) -> anyhow::Result<()> {
+    match sealed.controller_id().zip(recipient.id.as_ref()) {
+        Some((label, id)) if label != id.as_str() => {
+            bail!("it is for controller {label}, not {id}")
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn check_size(items: &StringMap, sealed: &SealedSecret) -> Result<(), SealError> {
     let envelopes = items.values().filter_map(|text| text.parse::<Envelope>().ok());
     let count = items.len() + sealed.spec.template.data.len();
     match envelopes.map(|envelope| envelope.value_bytes()).sum() {

@@ -5,6 +5,9 @@ pub mod certificates;
 pub mod config;
 mod live;
 pub mod merging;
+pub mod pin_files;
+pub mod placing;
+pub mod plaintext;
 pub mod re_encrypting;
 mod remarks;
 mod remote;
@@ -25,7 +28,7 @@ use crate::api::{ControllerId, Namespace, SealedSecret};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::terminal::{describe, note, one_line};
 use crate::crypto::{self, Certificate, EnvelopeKind, Fingerprint};
-use crate::instance::Published;
+use crate::instance::{KeyRecord, Published};
 use crate::manifest::{Error, Object, Source};
 use crate::sealing::{Sealer, age_recipients};
 
@@ -101,6 +104,8 @@ pub struct Found {
     pub home: Option<Namespace>,
     /// Every key that the controller has or had, if the cluster told an age recipient.
     pub own_keys: Vec<Fingerprint>,
+    /// The other keys that the controller opens with, if the cluster told them.
+    pub also_opens: Option<Vec<Fingerprint>>,
 }
 
 /// "key A", or "keys A, B".
@@ -277,11 +282,22 @@ impl Finder {
         if published.keys.certificate.is_none() && published.keys.recipient.is_some() {
             bail!("{origin} has an age recipient and no certificate: pass --envelope age");
         }
+        let also_opens = Some(pin_files::others_of(&published.keys, EnvelopeKind::Rsa));
         let certificate = published.keys.certificate.with_context(|| {
             format!("{origin} has no certificate yet, or none that is safe to use; `tenantseal doctor` says why")
         })?;
         let (recipient, home) = (certificate.into(), published.holder.home);
-        Ok(Found { recipient, id: Some(id), origin, home, own_keys: Vec::new() })
+        Ok(Found { recipient, id: Some(id), origin, home, own_keys: Vec::new(), also_opens })
+    }
+
+    /// What the controller publishes of its keys, and where.
+    pub fn key_record(
+        &mut self,
+        target: &Target,
+        id: Option<ControllerId>,
+    ) -> anyhow::Result<(String, KeyRecord)> {
+        let (namespace, id, published) = self.discover(target, id)?;
+        Ok((format!("ConfigMap {namespace}/{}", id.object_name()), published.keys))
     }
 
     /// Whether the object's controller can open it.
@@ -365,7 +381,7 @@ impl Finder {
             None => load(self).map(|(certificate, origin)| (certificate.into(), origin))?,
         };
         self.public_keys.insert(key.to_owned(), (recipient.clone(), origin.clone()));
-        Ok(Found { recipient, id, origin, home: None, own_keys: Vec::new() })
+        Ok(Found { recipient, id, origin, home: None, own_keys: Vec::new(), also_opens: None })
     }
 
     fn remote(&mut self) -> anyhow::Result<Rc<Remote>> {

@@ -1,35 +1,29 @@
 //! Moving the SealedSecrets of a stream to their recipient's newest key.
 
+use std::path::Path;
+
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::plaintext::Values;
 use super::{Finder, Target};
 use crate::api::{SealedSecret, Spec, StringMap, annotation};
+use crate::cli::files::batch::{self, Change};
 use crate::cli::files::editing::{ANNOTATIONS, ENCRYPTED_DATA, put};
 use crate::cli::files::streams::{placed, sealed_objects};
-use crate::cli::files::{saving, suffix};
-use crate::cli::terminal::note;
-use crate::crypto::{EnvelopeKind, PrivateKey, Recipient};
+use crate::cli::files::suffix;
+use crate::crypto::{EnvelopeKind, Recipient};
 use crate::manifest::{Object, Stream};
-use crate::sealing::{self, age_recipients, age_values, ciphertexts};
+use crate::sealing::{age_recipients, age_values, ciphertexts};
 
 const NEEDS_VALUES: &str = "pass --key, or --from-cluster";
-
-/// Who knows the values.
-#[derive(Clone, Copy)]
-pub enum Values<'a> {
-    /// It seals them again itself, and only to its own keys.
-    Controller,
-    Keys(&'a [PrivateKey]),
-    LiveSecrets,
-}
 
 /// Each stream's text under the newest key, or for the recipients that are named or pinned.
 pub fn renewed_texts(
     streams: &[Stream],
-    values: Values,
+    values: &Values,
     finder: &mut Finder,
 ) -> anyhow::Result<Vec<String>> {
     // It draws only on a terminal.
@@ -39,10 +33,7 @@ pub fn renewed_texts(
     for stream in streams {
         let mut changes = Vec::new();
         for object in sealed_objects(stream) {
-            let sealed = placed(&object, finder.cluster())?;
-            let value = renew(&object, &sealed, values, finder)
-                .and_then(|renewed| with_ciphertext_of(&object, &sealed, &renewed));
-            let value = value.with_context(|| object.place(&[]))?;
+            let (_, value) = renewed_value(&object, stream.source.path.as_deref(), values, finder)?;
             changes.push((object, value));
             progress.inc(1);
         }
@@ -51,48 +42,44 @@ pub fn renewed_texts(
     Ok(texts)
 }
 
-/// Saves each file whose text changed. None is saved unless all look as if they can be.
+/// The object as it was, and as its file is to hold it. `kept_in` chooses among the pins.
+pub fn renewed_value(
+    object: &Object,
+    kept_in: Option<&Path>,
+    values: &Values,
+    finder: &mut Finder,
+) -> anyhow::Result<(SealedSecret, Value)> {
+    let sealed = placed(object, finder.cluster())?;
+    let target = Target { file: kept_in.map(Into::into), ..Target::of(object, &sealed) };
+    let value = renew(&target, &sealed, values, finder)
+        .and_then(|renewed| with_ciphertext_of(object, &sealed, &renewed));
+    Ok((sealed, value.with_context(|| object.place(&[]))?))
+}
+
+/// Saves each file whose text changed, or none.
 pub fn save_all(streams: &[Stream], texts: &[String]) -> anyhow::Result<()> {
     let files = streams.iter().map(|stream| &stream.source).zip(texts);
-    let changed: Vec<_> =
-        files.filter(|(file, text)| file.is_file() && file.text != **text).collect();
-    let obstacles = changed.iter().filter_map(|(file, _)| saving::rehearse_edit(file).err());
-    let count = obstacles.inspect(|obstacle| note(format_args!("error: {obstacle}"))).count();
-    ensure!(count == 0, "no file was changed, since {count} of {} cannot be", changed.len());
-    for (index, (file, text)) in changed.iter().enumerate() {
-        if let Err(error) = saving::save_edit(file, text) {
-            let (done, left) = changed.split_at(index);
-            for (state, files) in [("re-encrypted", done), ("not re-encrypted", left)] {
-                files
-                    .iter()
-                    .for_each(|(file, _)| note(format_args!("{state}: {}", file.place(None))));
-            }
-            bail!("{error}; {} of {} files were not re-encrypted", left.len(), changed.len());
-        }
-    }
-    Ok(())
+    let files = files.filter(|(file, _)| file.is_file());
+    batch::save(files.map(|(file, text)| Change::Edit(file, text.clone())).collect())
 }
 
 /// The hint is never taken as proof that the newest key seals an object: after a wrong one,
 /// retiring the old key would lose the value.
 fn renew(
-    object: &Object,
+    target: &Target,
     sealed: &SealedSecret,
-    values: Values,
+    values: &Values,
     finder: &mut Finder,
 ) -> anyhow::Result<SealedSecret> {
-    let target = Target::of(object, sealed);
     let sealer = match values {
-        Values::Controller => return through_controller(&target, sealed, finder),
-        _ => finder.recipient(&target)?.sealer,
+        Values::Controller => return through_controller(target, sealed, finder),
+        _ => finder.recipient(target)?.sealer,
     };
-    let opened = match values {
-        Values::Keys(keys) => sealing::open(sealed, keys)?,
-        // It may not be applied yet.
-        _ if is_sealed_to(sealed, sealer.recipient()) => return Ok(sealed.clone()),
-        _ => finder.open_from_cluster(sealed)?,
-    };
-    let renewed = sealer.reencrypt(sealed, &opened)?;
+    // It may not be applied yet.
+    if matches!(values, Values::LiveSecrets) && is_sealed_to(sealed, sealer.recipient()) {
+        return Ok(sealed.clone());
+    }
+    let renewed = sealer.reencrypt(sealed, &values.open(sealed, finder)?)?;
     for dropped in target.sealed_to.difference(&age_recipients(&renewed)) {
         finder.say_once(format!("warning: key {dropped} will no longer open what it did"));
     }

@@ -67,9 +67,7 @@ impl Finder {
     }
 }
 
-/// Other base64 may parse too, but seldom starts with the length of a 2048, 3072 or 4096-bit key,
-/// or with "age".
 fn is_sealed(value: &[u8]) -> bool {
-    matches!(value, [b'A', b'Q' | b'Y' | b'g', b'A'..=b'D', ..] | [b'Y', b'W', b'd', b'l', ..])
-        && str::from_utf8(value).is_ok_and(|text| text.parse::<Envelope>().is_ok())
+    str::from_utf8(value)
+        .is_ok_and(|text| Envelope::may_start(text) && text.parse::<Envelope>().is_ok())
 }

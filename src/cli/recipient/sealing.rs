@@ -12,12 +12,11 @@ use crate::api::{NamespaceList, Scope, SealedSecret, Secret, annotation, label};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::files::clear_text::check_passes_through;
 use crate::cli::files::streams::{OutputFlags, check_namespace, no_namespace};
-use crate::cli::files::suffix::{self, SUFFIX_LENGTH};
-use crate::cli::files::values;
+use crate::cli::files::suffix;
 use crate::cli::terminal::{Misuse, warn};
 use crate::instance::parse_patterns;
 use crate::manifest::{Format, Object, Stream, Writer, objects};
-use crate::sealing::{SealOptions, check_names};
+use crate::sealing::{SealOptions, Sealer, check_names};
 
 /// Below this, starting threads costs more than it saves.
 const PARALLEL_FROM: usize = 16;
@@ -151,6 +150,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn sealer(&self) -> &Sealer {
+        &self.recipient.sealer
+    }
+
     pub fn sealed(&self) -> anyhow::Result<SealedSecret> {
         let Self { secret, scope, recipient } = self;
         let options =
@@ -231,14 +234,10 @@ impl SealFlags {
                 .insert(annotation::COPY_TO.into(), targets.to_string());
         }
         if let (true, Some(name)) = (self.hashed_name, &mut secret.metadata.name) {
-            // Strict scope binds the name, so it cannot come from the ciphertext; and a hash of
-            // the plaintext would let anybody test guesses.
-            let random = values::random_text(values::NAME_ALPHABET, SUFFIX_LENGTH)?;
             let annotations = secret.metadata.annotations.get_or_insert_default();
-            let earlier = annotations.remove(annotation::PLAIN_NAME);
-            let plain = earlier.filter(|plain| plain == suffix::strip(name));
-            let plain = plain.unwrap_or_else(|| name.clone());
-            *name = format!("{plain}-{random}");
+            let earlier = annotations.get(annotation::PLAIN_NAME).map(String::as_str);
+            let plain = suffix::plain_name(name, earlier).unwrap_or(name).to_owned();
+            *name = suffix::add_random(&plain)?;
             annotations.insert(annotation::PLAIN_NAME.into(), plain);
             secret.immutable = Some(true);
         }

@@ -1,5 +1,6 @@
 //! `tenantseal cert`
 
+mod checking;
 mod recipients;
 
 use std::path::{Component, Path, PathBuf};
@@ -16,7 +17,9 @@ use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::saving;
 use crate::cli::recipient::age::RecipientSource;
 use crate::cli::recipient::config::{self, Config, Patterns, Rule};
-use crate::cli::recipient::{Finder, Found, RecipientFlags, Search, Target, certificates};
+use crate::cli::recipient::{
+    Finder, Found, RecipientFlags, Search, Target, certificates, pin_files,
+};
 use crate::cli::terminal::print;
 use crate::cli::terminal::{Misuse, describe, note, warn};
 use crate::crypto::{Certificate, Recipient};
@@ -24,24 +27,27 @@ use crate::instance::Coverage;
 use crate::manifest::{Place, Source, to_yaml};
 use crate::sealing::Sealer;
 
-const CERTIFICATES_FOLDER: &str = ".tenantseal";
-
 /// Print the sealing certificate or age recipient, or pin it for this repository
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal cert -n red-dev > red.pem
   tenantseal cert --pin -n red-prod --path clusters/prod
   tenantseal cert --pin -n red-prod --envelope age --context standby
-  tenantseal cert --pin -n red-prod --recipient recovery.txt")]
+  tenantseal cert --pin -n red-prod --recipient recovery.txt
+  tenantseal cert --check")]
 pub struct Args {
     /// Save the certificate and a rule in .tenantseal.yaml, so that sealing needs no flag and no
     /// cluster. With -n, the rule is for that namespace, or for all that are served from that home. An
     /// age recipient is added to those that the rule has
-    #[arg(long)]
+    #[arg(long, group = "on_pins")]
     pin: bool,
+    /// Ask the cluster about the pinned keys, and exit with 1 if one is retired or unknown. -n, --path
+    /// and --controller-id choose among the rules
+    #[arg(long, group = "on_pins", conflicts_with_all = ["cert", "recipients", "envelope", "controller_name"])]
+    check: bool,
     /// Limit the rule to this file or folder. What is not found from the working folder is a
     /// pattern, counted from .tenantseal.yaml
-    #[arg(long, value_name = "PATTERN", requires = "pin")]
+    #[arg(long, value_name = "PATTERN", requires = "on_pins")]
     path: Vec<String>,
     /// Overwrite a pinned file that holds something other than a certificate
     #[arg(long, requires = "pin")]
@@ -57,6 +63,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return pin(&args);
     }
     let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
+    if args.check {
+        return checking::check(&mut finder, &args.recipient, &args.path);
+    }
     print(&finder.find_for_here()?.recipient.to_text())
 }
 
@@ -159,7 +168,7 @@ fn pin(args: &Args) -> anyhow::Result<()> {
         && let Some(path) = &rule.certificate
         && (!is_used(path, &others) || holds(path, &certificate))
     {
-        save_certificate(path, &certificate, &place)?;
+        save_certificate(path, &certificate, &found, &place)?;
         if rule.namespaces == namespaces {
             return Ok(());
         }
@@ -173,7 +182,7 @@ fn pin(args: &Args) -> anyhow::Result<()> {
     };
     let file = file_names(stem, "pem").find(is_free).context("no file name is free")?;
     // The certificate goes first, so that no rule ever names a missing file.
-    save_certificate(&folder.join(&file), &certificate, &place)?;
+    save_certificate(&folder.join(&file), &certificate, &found, &place)?;
     fields.extend([("cert", json!(file)), ("recipients", Value::Null)]);
     place.record(fields)
 }
@@ -281,7 +290,7 @@ fn pattern(typed: &str, folder: &Path) -> anyhow::Result<String> {
 /// Each rule has its own file: two clusters may each have a controller with the same id.
 fn file_names(stem: &str, extension: &str) -> impl Iterator<Item = String> {
     let numbers = [String::new()].into_iter().chain((2_u32..).map(|number| format!("-{number}")));
-    numbers.map(move |number| format!("{CERTIFICATES_FOLDER}/{stem}{number}.{extension}"))
+    numbers.map(move |number| format!("{}/{stem}{number}.{extension}", config::PINS_FOLDER))
 }
 
 fn is_used(path: &Path, rules: &[&Rule]) -> bool {
@@ -303,19 +312,20 @@ fn holds(path: &Path, certificate: &Certificate) -> bool {
 fn save_certificate(
     path: &Path,
     certificate: &Certificate,
+    found: &Found,
     rule: &RulePlace,
 ) -> anyhow::Result<()> {
     let (shown, old) = (Place::of_path(path), saved(path));
     if old.as_ref() == Some(certificate) {
         note(format_args!("{shown} holds it already"));
-        return Ok(());
+    } else {
+        rule.save(path, certificate.pem())?;
+        if let Some(old) = old {
+            note(format_args!("it replaces key {}", old.fingerprint()));
+        }
+        note(format_args!("pinned it in {shown}"));
     }
-    rule.save(path, certificate.pem())?;
-    if let Some(old) = old {
-        note(format_args!("it replaces key {}", old.fingerprint()));
-    }
-    note(format_args!("pinned it in {shown}"));
-    Ok(())
+    Ok(found.also_opens.iter().try_for_each(|others| pin_files::record_others(path, others))?)
 }
 
 /// The top of the git repository, else the working folder.

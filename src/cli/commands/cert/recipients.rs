@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{RulePlace, file_names, is_used};
 use crate::cli::recipient::age::RecipientSource;
 use crate::cli::recipient::config::Rule;
-use crate::cli::recipient::{Found, name_keys};
+use crate::cli::recipient::{Found, name_keys, pin_files};
 use crate::cli::terminal::note;
 use crate::crypto::{AgeRecipient, AgeRecipients, Fingerprint};
 use crate::manifest::{Place, Source};
@@ -65,6 +65,12 @@ pub fn pin(
         note(format_args!("pinned it in {}", Place::of_path(&path)));
         let source = RecipientSource::File(path);
         entries.insert(index, Entry { source, recipients: vec![recipient] });
+    }
+    if let Some(others) = &found.also_opens {
+        let is_its_own = |entry: &&Entry| entry.recipients.iter().eq(added.iter());
+        for path in entries.iter().filter(is_its_own).filter_map(|entry| entry.source.path()) {
+            pin_files::record_others(path, others)?;
+        }
     }
     note(format_args!("the rule seals to {}", name_keys(&all.into())));
     Ok(entries.iter().map(|entry| written(&entry.source, place.folder)).collect())

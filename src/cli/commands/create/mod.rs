@@ -1,17 +1,20 @@
 //! `tenantseal create`
 
 mod env_file;
+mod extras;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use data_encoding::BASE64;
+use extras::ExtraFlags;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
 use crate::api::{Plaintext, Secret};
+use crate::cli::files::editing;
 use crate::cli::files::losses::Content;
 use crate::cli::files::overwrite::{Guard, Overwrite};
 use crate::cli::files::values::{self, PasswordLength};
@@ -40,6 +43,8 @@ pub struct Common {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    extras: ExtraFlags,
+    #[command(flatten)]
     flags: SealFlags,
 }
 
@@ -47,7 +52,8 @@ pub struct Common {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal create generic db --from-literal user=app --generate password:40
-  tenantseal create generic app --from-env-file .env --from-file ca.crt -w app.yaml")]
+  tenantseal create generic app --from-env-file .env --from-file ca.crt -w app.yaml
+  tenantseal create generic db --generate pw --template 'url=postgres://app:{{ .pw }}@db' --omit pw")]
 pub struct Generic {
     /// An item and its value, which other users of this machine can see
     #[arg(long, value_name = "ITEM=VALUE")]
@@ -59,7 +65,7 @@ pub struct Generic {
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     from_env_file: Vec<PathBuf>,
     /// A random password, which is never shown [default length: 32]
-    #[arg(long, value_name = "ITEM[:LENGTH]", value_parser = parse_generated)]
+    #[arg(long, value_name = "ITEM[:LENGTH]", value_parser = values::parse_generated)]
     generate: Vec<(String, PasswordLength)>,
     /// Type of the Secret
     #[arg(long = "type", value_name = "TYPE")]
@@ -122,17 +128,21 @@ impl Common {
         type_: Option<&str>,
         items: impl FnOnce() -> anyhow::Result<Items>,
     ) -> anyhow::Result<()> {
-        let Self { name, force, flags } = self;
+        let Self { name, force, extras, flags } = self;
         flags.check()?;
         let rule = Overwrite { guard: Guard::AnyFile, force: *force };
         flags.output.path().map_or(Ok(()), |path| rule.check_existence(path))?;
         let mut secret =
             Secret { type_: type_.map(Into::into), data: items()?.0, ..Secret::default() };
         secret.metadata.name = Some(name.clone());
+        let templates = extras.add_to(&mut secret)?;
         let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Usual);
         flags.fill_namespace(&mut secret, &mut finder).context("pass --namespace")?;
         let mut writer = Writer::new(flags.output.format(None));
-        writer.push(&flags.job(secret, None, &mut finder)?.seal()?)?;
+        let mut sealed = flags.job(secret, None, &mut finder)?.seal()?;
+        editing::put(&mut sealed, &["spec", "template", "data"], templates)?;
+        sealed.sort_all_objects();
+        writer.push(&sealed)?;
         flags.output.write(&writer.finish(), Content::Public, rule)
     }
 }
@@ -171,13 +181,6 @@ impl Items {
             bail!("--from-file ITEM=- needs an item's name, and a value on stdin");
         }
         self.add(name, value)
-    }
-}
-
-fn parse_generated(text: &str) -> Result<(String, PasswordLength), &'static str> {
-    match text.split_once(':') {
-        Some((item, length)) => Ok((item.into(), length.parse()?)),
-        None => Ok((text.into(), PasswordLength::default())),
     }
 }
 

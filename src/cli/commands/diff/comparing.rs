@@ -9,7 +9,7 @@ use super::reach;
 use super::report::{Change, Kind, Mark, Subject};
 use crate::api::Scope;
 use crate::cli::terminal::short_key;
-use crate::crypto::Envelope;
+use crate::crypto::{Envelope, EnvelopeKind};
 use crate::manifest::objects::shown;
 
 const IN_CLEAR: &str = "it holds values in clear; if they were pushed, change them";
@@ -162,7 +162,7 @@ struct Keys<'a> {
     named: BTreeSet<String>,
     /// How many recipients each item has.
     counts: BTreeMap<&'a str, usize>,
-    envelopes: BTreeSet<String>,
+    envelopes: BTreeSet<EnvelopeKind>,
 }
 
 impl<'a> Keys<'a> {
@@ -171,8 +171,9 @@ impl<'a> Keys<'a> {
         keys.named.extend(outline.hinted.iter().map(|key| (*key).to_owned()));
         for (item, text) in &outline.items {
             let Ok(envelope) = text.parse::<Envelope>() else { continue };
-            keys.counts.insert(item, 1);
-            let _ = envelope;
+            keys.counts.insert(item, envelope.named_keys().len().max(1));
+            keys.named.extend(envelope.named_keys().iter().map(ToString::to_string));
+            keys.envelopes.insert(envelope.kind());
         }
         keys
     }

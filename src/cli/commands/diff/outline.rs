@@ -64,7 +64,7 @@ impl<'a> Outline<'a> {
             namespace: object.namespace().or_else(recorded_namespace).unwrap_or_default(),
             name: object.name().unwrap_or_default(),
             scope: Scope::of(&annotations).ok(),
-            copy_to: listed(COPY_TO),
+            copy_to: listed(annotation::COPY_TO),
             controller: object.text(&["metadata", "labels", label::CONTROLLER_ID]),
             hinted: listed(annotation::SEALED_WITH),
             items: items.map(|(item, node)| (item, unfolded(text(node)))).chain(whole).collect(),
@@ -91,8 +91,6 @@ pub fn title(kind: &str, namespace: &str, name: &str) -> String {
     format!("{kind} {}", parts.map(|part| format!("{part:.253}")).join("/"))
 }
 
-const COPY_TO: &str = "tenantseal.dev/copy-to";
-
 /// The mappings that make up [`Outline::rest`], each without the entries that are compared apart or
 /// only follow from others.
 const SECTIONS: [(&str, &[&str], &[&str]); 9] = [
@@ -113,7 +111,7 @@ const SECTIONS: [(&str, &[&str], &[&str]); 9] = [
             annotation::NAMESPACES,
             annotation::SEALED_WITH,
             annotation::OMIT,
-            COPY_TO,
+            annotation::COPY_TO,
             digests::ANNOTATION,
             suffix::MADE_FROM,
         ],

@@ -1,6 +1,6 @@
 //! Whether a change lets a value open where it did not before.
 
-use crate::api::Scope;
+use crate::api::{NamespaceList, Scope};
 
 /// Each side is a scope and its object's namespace, which is empty where an overlay gives it.
 pub fn is_wider((old, was_in): (&Scope, &str), (new, is_in): (&Scope, &str)) -> bool {
@@ -13,7 +13,7 @@ pub fn is_wider((old, was_in): (&Scope, &str), (new, is_in): (&Scope, &str)) -> 
     frees_name
         || match new {
             Scope::Tenant => *old != Scope::Tenant,
-            Scope::Namespaces(list) => !list.to_string().split(',').map(str::trim).all(had),
+            Scope::Namespaces(list) => !list.patterns().all(had),
             _ => !had(is_in),
         }
 }
@@ -21,8 +21,5 @@ pub fn is_wider((old, was_in): (&Scope, &str), (new, is_in): (&Scope, &str)) -> 
 /// Whether `pattern` matches nothing that one of `earlier` does not. Its `*` is taken as a letter,
 /// which only another `*` matches.
 pub fn is_covered<'a>(pattern: &str, mut earlier: impl Iterator<Item = &'a str>) -> bool {
-    earlier.any(|earlier| {
-        let scope = format!("namespaces={earlier}").parse();
-        matches!(scope, Ok(Scope::Namespaces(list)) if list.matches(pattern))
-    })
+    earlier.any(|earlier| NamespaceList::parse(earlier).is_ok_and(|list| list.matches(pattern)))
 }

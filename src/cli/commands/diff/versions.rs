@@ -45,7 +45,7 @@ impl ChangedFile {
             return None;
         }
         let is_pin = name.ends_with(config::FILE_NAME)
-            || name.parent().is_some_and(|folder| folder.ends_with(".tenantseal"));
+            || name.parent().is_some_and(|folder| folder.ends_with(config::PINS_FOLDER));
         let (old, new) = rayon::join(|| content(&path, old), || content(&path, new));
         Some(Self { name: name.display().to_string(), is_pin, old, new })
     }

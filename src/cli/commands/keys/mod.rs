@@ -1,6 +1,7 @@
 //! `tenantseal keys`
 
 mod backup;
+mod in_files;
 mod list;
 mod renew;
 mod retire;

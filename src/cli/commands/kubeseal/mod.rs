@@ -18,7 +18,8 @@ use crate::cli::files::streams::{InputFlags, OutputFlags, placed, sealed_objects
 use crate::cli::files::values;
 use crate::cli::files::{editing, saving};
 use crate::cli::recipient::merging::Destination;
-use crate::cli::recipient::re_encrypting::{Values, renewed_texts, save_all};
+use crate::cli::recipient::plaintext::Values;
+use crate::cli::recipient::re_encrypting::{renewed_texts, save_all};
 use crate::cli::recipient::sealing::{SealFlags, seal_streams, secrets_in};
 use crate::cli::recipient::{Finder, Search, Target, Verdict};
 use crate::cli::terminal::print;
@@ -211,7 +212,7 @@ impl Run<'_> {
 
     fn re_encrypt(&mut self) -> anyhow::Result<()> {
         let streams = self.input.read_sealed()?;
-        let texts = renewed_texts(&streams, Values::Controller, &mut self.finder)?;
+        let texts = renewed_texts(&streams, &Values::Controller, &mut self.finder)?;
         if self.output.file.is_none() && streams.iter().all(|stream| stream.source.is_file()) {
             return save_all(&streams, &texts);
         }

@@ -11,12 +11,13 @@ use itertools::Itertools;
 use pins::Pins;
 use serde::Serialize;
 
+use crate::cli::files::loose;
 use crate::cli::files::passed_over::PassedOver;
 use crate::cli::files::streams::{InputFlags, TRANSFORMER};
 use crate::cli::files::survey::File;
 use crate::cli::terminal::OutputFlag;
 use crate::cli::terminal::{note, warn};
-use crate::manifest::{Object, Place, Stream};
+use crate::manifest::{Node, Object, Place, Stream};
 
 /// Find plaintext, and SealedSecrets that will not open, with no cluster and no key
 ///
@@ -100,6 +101,7 @@ impl Report {
             }
         }
         self.unproven.extend(unguarded_transformer(stream));
+        self.unproven.extend(loose_ciphertext(stream));
         for object in stream.objects() {
             plaintext::check(&object, &mut self.findings, &mut self.unproven);
             if object.is_sealed_secret()
@@ -123,6 +125,18 @@ impl Report {
         self.unproven.iter().for_each(|limit| note(format_args!("not proven: {limit}")));
         Ok(())
     }
+}
+
+/// Only an object that is rendered from such a value tells what it must be sealed for.
+fn loose_ciphertext(stream: &Stream) -> Option<String> {
+    let others = stream.objects().filter(|object| !object.is_sealed_secret());
+    let is_sealed =
+        |(_, node): &(usize, &Node)| !loose::find(node.text().unwrap_or_default()).is_empty();
+    let (line, _) = others.flat_map(|object| object.node.scalars(&[])).find(is_sealed)?;
+    let place = stream.source.place(Some(line));
+    Some(format!(
+        "{place}: this ciphertext is in no SealedSecret of its own; lint what is rendered from it"
+    ))
 }
 
 /// Kustomize skips a function that it may not run, and only a patch behind it makes that fail.

@@ -10,8 +10,9 @@ use super::findings::{Findings, Rule};
 use crate::api::{ControllerId, SealedSecret, annotation, label};
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::recipient::age::RecipientSource;
+use crate::cli::recipient::pin_files::Pinned;
 use crate::cli::recipient::{Finder, RecipientFlags, Search, certificates, config};
-use crate::crypto::{EnvelopeKind, Fingerprint, Recipient};
+use crate::crypto::{EnvelopeKind, Fingerprint};
 use crate::manifest::{Object, Source, Stream};
 use crate::sealing::{age_recipients, age_values, ciphertexts, envelope_kinds};
 
@@ -21,11 +22,12 @@ pub struct Pins {
     finder: Finder,
     /// The `.tenantseal.yaml` files that were checked, or refused.
     seen: HashSet<String>,
-    keys: HashMap<PathBuf, Fingerprint>,
+    keys: HashMap<PathBuf, Pinned>,
     /// What each rule's list stands for.
-    recipients: Vec<(Vec<RecipientSource>, Vec<Fingerprint>)>,
+    recipients: Vec<(Vec<RecipientSource>, Vec<Pinned>)>,
     unpinned: usize,
     without_hint: usize,
+    with_older_key: usize,
 }
 
 impl Pins {
@@ -38,6 +40,7 @@ impl Pins {
             recipients: Vec::new(),
             unpinned: 0,
             without_hint: 0,
+            with_older_key: 0,
         }
     }
 
@@ -55,12 +58,9 @@ impl Pins {
     }
 
     fn check_certificate(&mut self, rule: &config::Rule, findings: &mut Findings) {
-        match rule.load_recipients() {
+        match rule.load_recipients().and_then(|age| age.map(|_| rule.pinned()).transpose()) {
             Ok(None) => {}
-            Ok(Some(pinned)) => {
-                self.recipients
-                    .push((rule.recipients.clone(), Recipient::from(pinned).fingerprints()));
-            }
+            Ok(Some(pinned)) => self.recipients.push((rule.recipients.clone(), pinned)),
             Err(error) => findings.add(Rule::Invalid, error),
         }
         let Some(path) = rule.certificate.as_ref().filter(|path| !self.keys.contains_key(*path))
@@ -71,7 +71,10 @@ impl Pins {
             Ok(certificate) => certificate,
             Err(error) => return findings.add(Rule::Invalid, rule.place.clone().error(error)),
         };
-        self.keys.insert(path.clone(), certificate.fingerprint());
+        match rule.pinned() {
+            Ok(pinned) => self.keys.extend(pinned.into_iter().map(|pin| (path.clone(), pin))),
+            Err(error) => findings.add(Rule::Invalid, error),
+        }
         let end = certificate.not_after();
         if end.duration_since(Timestamp::now()) < NEAR_EXPIRY {
             let problem = format!(
@@ -97,12 +100,19 @@ impl Pins {
             rules.extend(self.rules_of_any_path(sealed, id.as_ref()));
         }
         let keys = rules.iter().filter_map(|rule| self.keys.get(rule.certificate.as_ref()?));
-        let pinned: Vec<_> = keys.map(ToString::to_string).unique().collect();
+        let pinned: Vec<_> = keys.clone().map(|pin| pin.key.to_string()).unique().collect();
+        let opening = keys.clone().flat_map(Pinned::all).map(|key| key.to_string()).collect_vec();
         let lists = self
             .recipients
             .iter()
             .filter(|(list, _)| rules.iter().any(|rule| rule.recipients == *list));
         let sets = lists.map(|(_, keys)| keys);
+        let pins = keys.chain(sets.clone().flatten()).collect_vec();
+        let is_older = |key: Fingerprint| {
+            pins.iter().all(|pin| pin.key != key) && pins.iter().any(|pin| pin.opens(&key))
+        };
+        let hinted = sealed.sealed_with().filter_map(|key| key.parse().ok());
+        self.with_older_key += usize::from(hinted.chain(age_recipients(sealed)).any(is_older));
         // Of the rules that a stream's object may be under, the one that it fits best.
         let against_recipients = sets.map(|set| against(set, sealed)).min_by_key(Vec::len);
         let of_age = age_recipients(sealed).iter().map(ToString::to_string).collect_vec();
@@ -122,12 +132,12 @@ impl Pins {
         }
         self.without_hint += usize::from(sealed.sealed_with().next().is_none());
         if let Some(other) =
-            sealed.sealed_with().find(|key| pinned.iter().chain(&of_age).all(|pin| pin != key))
+            sealed.sealed_with().find(|key| opening.iter().chain(&of_age).all(|pin| pin != key))
         {
             let pinned = pinned.join(" or ");
             let problem = format!(
-                "sealed with key {other:.64}, but {pinned} is pinned: run `tenantseal re-encrypt`, \
-                 or pin the newer key"
+                "sealed with key {other:.64}, but {pinned} is pinned, and the pin does not say that \
+                 the other still opens: pin again, and run `tenantseal re-encrypt` if it does"
             );
             let hint = ["metadata", "annotations", annotation::SEALED_WITH];
             findings.at(Rule::OtherKey, object, &hint, problem);
@@ -166,15 +176,19 @@ impl Pins {
         let causes = [
             (self.unpinned, "no certificate is pinned for them"),
             (self.without_hint, "they do not name their key"),
+            (
+                self.with_older_key,
+                "it is an older one, which opened when the pin was made; `tenantseal cert --check` asks the cluster",
+            ),
         ];
         let causes = causes.into_iter().filter(|(count, _)| *count > 0);
         causes.map(|(count, cause)| format!("the key of {count} SealedSecret(s), since {cause}"))
     }
 }
 
-/// How the values differ from those that are sealed to exactly the pinned recipients. Each
+/// How the values differ from those that are sealed to the pinned recipients, or older keys of theirs. Each
 /// difference is named once, for the first item that has it.
-fn against<'a>(pinned: &[Fingerprint], sealed: &'a SealedSecret) -> Vec<(Rule, &'a str, String)> {
+fn against<'a>(pinned: &[Pinned], sealed: &'a SealedSecret) -> Vec<(Rule, &'a str, String)> {
     const FIX: &str = "run `tenantseal re-encrypt` with --key or --from-cluster";
     let rsa = ciphertexts(sealed).filter(|(_, text)| EnvelopeKind::of(text) == EnvelopeKind::Rsa);
     let mut found = Vec::from_iter(rsa.map(|(item, _)| {
@@ -182,12 +196,18 @@ fn against<'a>(pinned: &[Fingerprint], sealed: &'a SealedSecret) -> Vec<(Rule, &
     }));
     for (item, envelope) in age_values(sealed) {
         let named = envelope.named_keys();
-        found.extend(pinned.iter().filter(|key| !named.contains(key)).map(|key| {
-            (Rule::MissingRecipient, item, format!("is not sealed to the pinned recipient {key}"))
-        }));
-        found.extend(named.iter().filter(|key| !pinned.contains(key)).map(|key| {
-            (Rule::OtherKey, item, format!("is sealed to key {key}, which is not pinned"))
-        }));
+        found.extend(pinned.iter().filter(|pin| !named.iter().any(|key| pin.opens(key))).map(
+            |Pinned { key, .. }| {
+                (
+                    Rule::MissingRecipient,
+                    item,
+                    format!("is not sealed to the pinned recipient {key}"),
+                )
+            },
+        ));
+        found.extend(named.iter().filter(|key| !pinned.iter().any(|pin| pin.opens(key))).map(
+            |key| (Rule::OtherKey, item, format!("is sealed to key {key}, which is not pinned")),
+        ));
     }
     let distinct = found.into_iter().unique_by(|(_, _, problem)| problem.clone());
     distinct.map(|(rule, item, problem)| (rule, item, format!("{item} {problem}: {FIX}"))).collect()

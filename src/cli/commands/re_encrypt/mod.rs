@@ -1,5 +1,7 @@
 //! `tenantseal re-encrypt`
 
+mod in_place;
+
 use std::path::PathBuf;
 
 use anyhow::bail;
@@ -7,7 +9,8 @@ use anyhow::bail;
 use crate::cli::cluster::ClusterFlags;
 use crate::cli::files::private_keys;
 use crate::cli::files::streams::InputFlags;
-use crate::cli::recipient::re_encrypting::{Values, renewed_texts, save_all};
+use crate::cli::recipient::plaintext::{ValueFlags, Values};
+use crate::cli::recipient::re_encrypting::{renewed_texts, save_all};
 use crate::cli::recipient::{Finder, RecipientFlags, Search};
 use crate::cli::terminal::{Misuse, note, print};
 use crate::manifest::Stream;
@@ -21,16 +24,17 @@ use crate::manifest::Stream;
   tenantseal re-encrypt -f secrets/
   tenantseal re-encrypt -f secrets/ --key backup.yaml --cert new.pem
   tenantseal re-encrypt -f secrets/ --envelope age
-  tenantseal re-encrypt -f secrets/ --from-cluster --recipient prod.txt --recipient standby.txt")]
+  tenantseal re-encrypt -f secrets/ --from-cluster --recipient prod.txt --recipient standby.txt
+  helm template app chart/ -f prod.yaml | tenantseal re-encrypt -f - --in chart/ prod.yaml")]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
-    /// Work offline, with these private keys and --cert, --recipient or what is pinned
-    #[arg(long, value_name = "FILE", num_args = 1..)]
-    key: Vec<PathBuf>,
-    /// Take the values from the live Secrets, each only if it was made from this very ciphertext
-    #[arg(long, conflicts_with = "key")]
-    from_cluster: bool,
+    /// Take the input for rendered objects, and replace their ciphertext where it stands in these
+    /// text files and folders, such as Helm values
+    #[arg(long = "in", value_name = "PATH", num_args = 1..)]
+    within: Vec<PathBuf>,
+    #[command(flatten)]
+    values: ValueFlags,
     #[command(flatten)]
     recipient: RecipientFlags,
     #[command(flatten)]
@@ -38,19 +42,17 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<()> {
-    if args.key.is_empty() && !args.from_cluster && args.recipient.cert.is_some() {
+    let input = private_keys::split_off_input(&mut args.values.key, args.input);
+    let values = args.values.read()?;
+    if matches!(values, Values::Controller) && args.recipient.cert.is_some() {
         bail!(Misuse("--cert needs --key: a controller seals only with its own newest key".into()));
     }
-    let input = private_keys::split_off_input(&mut args.key, args.input);
-    let keys = (!args.key.is_empty()).then(|| private_keys::read(&args.key)).transpose()?;
     let streams = input.read_sealed()?;
     let mut finder = Finder::new(&args.recipient, &args.cluster, Search::Usual);
-    let values = match &keys {
-        Some(keys) => Values::Keys(keys),
-        None if args.from_cluster => Values::LiveSecrets,
-        None => Values::Controller,
-    };
-    let texts = renewed_texts(&streams, values, &mut finder)?;
+    if !args.within.is_empty() {
+        return in_place::run(&streams, &args.within, &values, &mut finder);
+    }
+    let texts = renewed_texts(&streams, &values, &mut finder)?;
     save_all(&streams, &texts)?;
     let mut changed = 0;
     for (Stream { source, .. }, text) in streams.iter().zip(&texts) {

@@ -1,5 +1,10 @@
 //! `tenantseal seal`
 
+mod revising;
+mod update;
+
+use update::UpdateFlags;
+
 use crate::cli::files::losses::Content;
 use crate::cli::files::overwrite::ForceFlag;
 use crate::cli::files::streams::InputFlags;
@@ -12,7 +17,8 @@ use crate::manifest::Stream;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal seal secret.yaml -w sealed.yaml
-  kustomize build overlays/prod | tenantseal seal > prod.yaml")]
+  kustomize build overlays/prod | tenantseal seal > prod.yaml
+  tenantseal seal -f plain/ --update secrets/ --digest-key digest.key")]
 pub struct Args {
     #[command(flatten)]
     input: InputFlags,
@@ -23,10 +29,15 @@ pub struct Args {
     force: ForceFlag,
     #[command(flatten)]
     flags: SealFlags,
+    #[command(flatten)]
+    updating: UpdateFlags,
 }
 
-pub fn run(Args { input, name, force, flags }: Args) -> anyhow::Result<()> {
+pub fn run(Args { input, name, force, flags, updating }: Args) -> anyhow::Result<()> {
     flags.check()?;
+    if let Some(target) = &updating.update {
+        return updating.run(target, &input, name.as_deref(), &flags);
+    }
     let streams = input.read()?;
     let secrets = secrets_in(&streams, name.as_deref())?;
     if secrets.is_empty() {
