@@ -20,7 +20,8 @@ pub fn rsa(s: &Scenario) -> Key {
 }
 
 pub fn age(s: &Scenario) -> Key {
-    todo!("{:?}", s.path(""))
+    let AgeKey { recipient_file, identity_file, .. } = AgeKey::generate(s, &s.unique("age"));
+    Key { to: ["--recipient".into(), recipient_file], file: identity_file, envelope: "age" }
 }
 
 pub fn with_each_envelope(story: impl Fn(&Scenario, NewKey)) {
