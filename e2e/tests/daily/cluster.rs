@@ -139,16 +139,19 @@ fn pins_and_files_decide_which_old_keys_go() {
     team.cli("lint .").succeeds().says("it is an older one");
     let pinned = s.read(&format!(".tenantseal/{}.pem", team.tenant.id));
     assert_contains(&pinned, &first[0]);
-    s.write("pinned.pem", pinned);
+    s.write("../home/pinned.pem", pinned);
     for program in [&*released().cli, Tool::Kubeseal.path()] {
-        s.program(program, &["--cert", "pinned.pem"]).stdin(plain("db", "a=x")).succeeds();
+        s.program(program, &["--cert", "pinned.pem"])
+            .current_dir(s.path("../home"))
+            .stdin(plain("db", "a=x"))
+            .succeeds();
     }
 
     // The second keys are used only by Helm values, and the third by the cluster alone.
     let rendered = ENVELOPES.map(|name| {
         let create = team.cli(&format!("create generic helm --generate a --envelope {name}"));
         let sealed = create.succeeds().document();
-        s.write(&format!("{name}/values.txt"), format!("a: {}", sealed["spec"]["encryptedData"]["a"]));
+        s.write(&format!("{name}/values.txt"), format!("a: {}", sealed["spec"]["encryptedData"]["a"]).replace('/', "\\/"));
         json!({"kind": "SealedSecret", "metadata": {"name": "helm"}, "spec": {"encryptedData": sealed["spec"]["encryptedData"]}})
     });
     team.renew();

@@ -48,9 +48,9 @@ fn helm_values_move_to_another_key_where_they_stand() {
         let state = || ["chart/values.yaml", "prod.txt"].map(|file| s.read(file));
         let before = state();
         let re_encrypt = |files: &str| {
-            let command = new
-                .cli(s, &format!("re-encrypt -f - --in {files} --envelope {} --key", new.envelope));
-            command.args(&[&old.file, &new.file]).stdin(render(s))
+            let command =
+                new.cli(s, &format!("re-encrypt -f - --in {files} --envelope {}", new.envelope));
+            command.args(&["--key", &old.file, &new.file]).stdin(render(s))
         };
         re_encrypt("chart").fails().says("item \"two\"").says("no file was changed");
         re_encrypt("chart prod.txt absent.yaml").fails().says("absent.yaml");
@@ -89,7 +89,7 @@ fn a_base_that_an_overlay_places_gets_the_new_hint_too() {
     s.write("base/kustomization.yaml", "{namespace: a, resources: [db.yaml]}");
     let build = || s.tool(Tool::Kustomize, &["build", "base"]).succeeds().stdout;
     let before = s.read("base/db.yaml");
-    new.cli(s, "re-encrypt -f - --in base --key").arg(&old.file).stdin(build()).succeeds();
+    new.cli(s, "re-encrypt -f - --in base").args(&["--key", &old.file]).stdin(build()).succeeds();
     assert_eq!(changed_lines(&before, &s.read("base/db.yaml")), [HINT, "a"]);
     new.cli(s, "cert --pin --controller-id red").succeeds();
     cli(s, "lint").stdin(build()).succeeds();

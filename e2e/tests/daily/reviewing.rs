@@ -22,6 +22,7 @@ fn commits_and_the_working_tree_are_compared() {
         let update = key.cli(s, format!("seal --update dé/ --prune {flags}").trim());
         update.stdin(plain("db", items)).succeeds();
     };
+    s.write("dé/README", "");
     seal("", "a=x b=x");
     s.write("other/notes.txt", "text");
     git(s, "git init -qb main; git config diff.relative true; commit; git checkout -qb change");

@@ -179,13 +179,14 @@ impl Occurrence<'_> {
 pub fn replaced<'a>(
     text: &str,
     occurrences: &[Occurrence],
-    successor: impl Fn(&str) -> &'a str,
+    successor: impl Fn(&str) -> Option<&'a str>,
 ) -> String {
     let (mut result, mut done) = (String::with_capacity(text.len()), 0);
     for occurrence in occurrences {
+        let Some(new) = successor(occurrence.value) else { continue };
         let span = occurrence.span();
         result.push_str(&text[done..span.start]);
-        result.push_str(&occurrence.refolded(text, successor(occurrence.value)));
+        result.push_str(&occurrence.refolded(text, new));
         done = span.end;
     }
     result + &text[done..]
@@ -232,7 +233,7 @@ mod tests {
 
             let known = Known::new([old.as_str()]);
             assert!(known.others(&text).is_empty());
-            let result = replaced(&text, &known.occurrences(&text), |_| &new);
+            let result = replaced(&text, &known.occurrences(&text), |_| Some(&new));
             let folded = result.strip_prefix(before).unwrap().strip_suffix(after).unwrap();
             let symbols = new.trim_end_matches('=');
             assert_eq!(folded, fold(symbols, width, gap) + &new[symbols.len()..]);

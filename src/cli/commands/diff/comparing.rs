@@ -133,7 +133,9 @@ fn recipients(subject: &Subject, old: &Outline, new: &Outline) -> Vec<Change> {
     {
         let names = |keys: &Keys| keys.envelopes.iter().join(" and ");
         let message = format!("its envelope was {}, and is now {}", names(&before), names(&after));
-        changes.push(subject.change(Kind::Recipients, message));
+        let is_new = !after.envelopes.is_subset(&before.envelopes);
+        let mark = if is_new { Mark::NewKey } else { Mark::Change };
+        changes.push(subject.change(Kind::Recipients, message).marked(mark));
     }
     let most = before.counts.values().max().copied().unwrap_or(1);
     let has_more =

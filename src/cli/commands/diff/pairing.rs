@@ -86,7 +86,7 @@ impl<'a> Side<'a> {
     fn add(&mut self, file: &'a str, stream: &'a Stream, document: &'a Document) {
         let objects = stream.objects_in(document);
         for object in objects.iter().flat_map(Object::with_embedded) {
-            if object.is_sealed_secret() && object.name().is_some() {
+            if object.is_sealed_secret() {
                 self.sealed.push(Outline::of(file, &object));
             } else if let Some(items) = plain_items(&object) {
                 let (namespace, name) = (object.namespace(), object.name());
@@ -120,7 +120,11 @@ fn unshared<'a>(stream: &'a Stream, other: &Content) -> Vec<&'a Document> {
 }
 
 fn plain_items(object: &Object) -> Option<Value> {
-    let is_secret = object.is_secret() || (object.may_be_secret() && object.name().is_some());
+    // A kind that is misspelt or left out hides nothing.
+    let is_like_one = object.may_be_secret()
+        || object.kind.eq_ignore_ascii_case("secret")
+        || object.node.get("stringData").is_some();
+    let is_secret = object.is_secret() || (is_like_one && object.name().is_some());
     let fields = ["data", "stringData"].into_iter().filter_map(|field| object.node.get(field));
     let items = fields.filter(|items| items.entries().next().is_some()).map(|items| items.value());
     let items = items.collect_vec();

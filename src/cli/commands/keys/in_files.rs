@@ -34,7 +34,8 @@ impl FileNeeds {
     pub fn read(paths: &[PathBuf], users: &[Installed], keyring: &Keyring) -> Result<Self> {
         let (mut needs, mut files, mut configs) = (Self::default(), Vec::new(), BTreeSet::new());
         let passed_over = texts::read(paths, |file| match file {
-            Ok(file) => {
+            Ok(mut file) => {
+                file.text = without_json_escapes(file.text);
                 configs.extend(file.path.as_deref().and_then(config_above));
                 files.extend((file.path.is_none() || may_hold_values(&file)).then_some(file));
             }
@@ -140,6 +141,13 @@ impl FileNeeds {
         });
         obstacles.unique().collect()
     }
+}
+
+/// Some JSON writers escape these characters of base64, which would hide a value.
+fn without_json_escapes(text: String) -> String {
+    let escapes =
+        [("\\/", "/"), ("\\u002b", "+"), ("\\u002B", "+"), ("\\u003d", "="), ("\\u003D", "=")];
+    escapes.into_iter().fold(text, |text, (escape, plain)| text.replace(escape, plain))
 }
 
 fn may_hold_values(file: &Source) -> bool {

@@ -1,8 +1,8 @@
 //! `re-encrypt --in`: rendered objects tell what each value is sealed for, and the new ciphertext goes
 //! where the old one stands.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use itertools::Itertools;
@@ -18,7 +18,7 @@ use crate::cli::recipient::plaintext::Values;
 use crate::cli::recipient::re_encrypting::renewed_value;
 use crate::cli::terminal::{Misuse, note, warn};
 use crate::crypto::unfolded;
-use crate::manifest::{Node, Place, Source, Stream};
+use crate::manifest::{Node, Object, Place, Source, Stream};
 use crate::sealing::ciphertexts;
 
 /// What becomes of one ciphertext.
@@ -30,15 +30,24 @@ struct Successor {
     hints: [Option<String>; 2],
 }
 
-/// The files that show ciphertext.
-fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
+/// The files that hold a known value, or seem to hold another.
+fn read(paths: &[PathBuf], known: &Known) -> anyhow::Result<Vec<Source>> {
+    let matters = |Source { text, .. }: &Source| {
+        !known.occurrences(text).is_empty() || !loose::find(text).is_empty()
+    };
     let mut files = Vec::new();
     let passed_over = texts::read(paths, |file| {
-        let matters = |file: &Source| !loose::find(&file.text).is_empty();
         files.extend(Some(file).filter(|file| file.as_ref().map_or(true, matters)));
     })?;
     passed_over.warn();
     Ok(files.into_iter().try_collect()?)
+}
+
+/// Unfolded.
+fn values_of(object: &Object) -> Vec<String> {
+    let items = object.node.at(ENCRYPTED_DATA).into_iter().flat_map(Node::entries);
+    let texts = items.filter_map(|(_, node)| node.text()).chain(object.text(&["spec", "data"]));
+    texts.map(unfolded).collect()
 }
 
 pub fn run(
@@ -48,14 +57,22 @@ pub fn run(
     finder: &mut Finder,
 ) -> anyhow::Result<()> {
     ensure!(paths.iter().all(|path| path != "-"), Misuse("--in takes files and folders".into()));
-    let files = &read(paths)?;
-    let successors = successors(rendered, files, values, finder)?;
-    let known = Known::new(successors.keys().map(String::as_str));
-    let (mut changes, mut found) = (Vec::new(), HashSet::new());
+    let objects = rendered.iter().flat_map(sealed_objects).collect_vec();
+    let old_values = objects.iter().flat_map(values_of).collect_vec();
+    let known = Known::new(old_values.iter().map(String::as_str));
+    let files = &read(paths, &known)?;
+    let homes = files.iter().rev().flat_map(|file| {
+        let found = known.occurrences(&file.text).into_iter();
+        found.filter_map(|it| Some((it.value, file.path.as_deref()?)))
+    });
+    let homes: HashMap<_, _> = homes.collect();
+    let successors = successors(&objects, &homes, values, finder)?;
+    let mut changes = Vec::new();
     for file in files {
         let (occurrences, others) = (known.occurrences(&file.text), known.others(&file.text));
-        found.extend(occurrences.iter().map(|it| it.value));
-        let mut text = loose::replaced(&file.text, &occurrences, |old| &successors[old].text);
+        let mut text = loose::replaced(&file.text, &occurrences, |old| {
+            successors.get(old).map(|it| it.text.as_str())
+        });
         for other in &others {
             let problem = "no rendered SealedSecret holds this ciphertext, so it stays as it is";
             warn(file.place(Some(other.line)).error(problem));
@@ -63,7 +80,7 @@ pub fn run(
         // The hint may as well be for a value that stays.
         if others.is_empty() {
             let hints = occurrences.iter().filter_map(|it| {
-                let [before, after] = &successors[it.value].hints;
+                let [before, after] = &successors.get(it.value)?.hints;
                 before.as_deref().zip(after.as_deref())
             });
             text = with_hints(&text, &hints.into_group_map());
@@ -71,7 +88,7 @@ pub fn run(
         changes.push((file, text));
     }
     let is_missing =
-        |(old, new): &(&String, &Successor)| **old != new.text && !found.contains(old.as_str());
+        |(old, new): &(&String, &Successor)| **old != new.text && !homes.contains_key(old.as_str());
     let missing = successors
         .iter()
         .filter(is_missing)
@@ -97,21 +114,16 @@ pub fn run(
 
 /// By the old ciphertext, unfolded. One that is current is its own successor.
 fn successors(
-    rendered: &[Stream],
-    files: &[Source],
+    objects: &[Object],
+    homes: &HashMap<&str, &Path>,
     values: &Values,
     finder: &mut Finder,
 ) -> anyhow::Result<HashMap<String, Successor>> {
-    let homes = files.iter().rev().flat_map(|file| {
-        loose::find(&file.text).into_iter().filter_map(|it| Some((it.text, file.path.as_deref()?)))
-    });
-    let homes: HashMap<_, _> = homes.collect();
     let mut all: HashMap<String, Successor> = HashMap::new();
-    for object in rendered.iter().flat_map(sealed_objects) {
+    for object in objects {
         // The pins are for the files in the repository, wherever the rendered one is.
-        let items = object.node.at(ENCRYPTED_DATA).into_iter().flat_map(Node::entries);
-        let home = items.filter_map(|(_, node)| homes.get(&unfolded(node.text()?))).next();
-        let (old, value) = renewed_value(&object, home.copied(), values, finder)?;
+        let home = values_of(object).iter().find_map(|value| homes.get(value.as_str()).copied());
+        let (old, value) = renewed_value(object, home, values, finder)?;
         let text_at =
             |path: &[&str]| path.iter().try_fold(&value, |it, step| it.get(*step))?.as_str();
         let hints = [

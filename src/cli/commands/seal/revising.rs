@@ -108,7 +108,7 @@ impl Reviser<'_> {
         let controller_id = recipient.id.clone().filter(|_| kept.is_empty());
         let options = SealOptions { scope: Some(scope.clone()), controller_id };
         adopt(&mut new, sealer.seal_all_but(&secret, &options, &current)?);
-        if has_other_items || current.is_empty() {
+        if has_other_items || new.name() != old.name() {
             finder.remark_on_secret(&secret, &scope);
             merging::check_size(&new.spec.encrypted_data, &new)?;
             placing::record_keys(&mut new, &old, &kept, to);

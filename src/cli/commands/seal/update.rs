@@ -71,14 +71,17 @@ impl UpdateFlags {
             check_namespace(&source, flags.cluster.namespace.as_deref())?;
             secret.metadata.namespace =
                 source.namespace().map(Into::into).or(flags.cluster.namespace.clone());
+            let twice = || source.error(&[], "a second Secret of this name");
+            let (written, name) = (secret.namespace().to_owned(), plain_name(&secret).to_owned());
+            ensure!(seen.insert((written.clone(), name.clone())), twice());
             let old = existing.take(&secret).with_context(|| source.place(&[]))?;
             if old.is_none() {
                 flags
                     .fill_namespace(&mut secret, &mut finder)
                     .with_context(|| no_namespace(&source))?;
             }
-            let identity = (secret.namespace().to_owned(), plain_name(&secret).to_owned());
-            ensure!(seen.insert(identity), source.error(&[], "a second Secret of this name"));
+            let namespace = old.as_ref().and_then(namespace_of).unwrap_or(secret.namespace());
+            ensure!(namespace == written || seen.insert((namespace.to_owned(), name)), twice());
             let file = match &old {
                 Some(old) => old.stream.source.path.clone().unwrap_or_default(),
                 None if target.is_dir() => {
