@@ -70,7 +70,7 @@ fn helm_values_move_to_another_key_where_they_stand() {
         assert_eq!(state(), expected);
         re_encrypt("chart prod.txt").succeeds();
         assert_eq!(state(), expected);
-        cli(s, "lint chart").succeeds().says("values.yaml:3").says("lint what is rendered");
+        cli(s, "lint chart").succeeds().says("values.yaml:2").says("lint what is rendered");
     }
 }
 

@@ -79,6 +79,31 @@ fn a_hashed_name_changes_only_with_a_value() {
 }
 
 #[test]
+fn a_source_of_copies_stays_one_through_an_update_and_a_copy() {
+    let s = &Scenario::new();
+    let key = rsa(s);
+    let update = |flags: &str, items| {
+        key.cli(s, format!("seal --update db.yaml {flags}").trim()).stdin(plain("db", items))
+    };
+    let reach = |file| {
+        let annotations = &object(s, file)["metadata"]["annotations"];
+        ["copy-to", "namespaces"]
+            .map(|name| text(&annotations[format!("tenantseal.dev/{name}")]).to_owned())
+    };
+    update("--copy-to pr-* --scope namespaces=a,b,pr-*", "a=x").succeeds();
+    update("", "a=y").succeeds();
+    update("--check --copy-to pr-*", "a=y").succeeds();
+    update("--scope strict", "a=y").fails().says("take out the annotation");
+    key.cli(s, "copy db.yaml --to-namespace b -w b.yaml").args(&["--key", &key.file]).succeeds();
+    assert_eq!(["db.yaml", "b.yaml"].map(reach), [["pr-*", "a,b,pr-*"]; 2]);
+    assert!(!s.read("b.yaml").contains(DIGESTS));
+
+    update("--copy-to qa-*", "a=y").succeeds();
+    assert_eq!(reach("db.yaml"), ["qa-*", "a,qa-*"]);
+    assert_eq!(key.open(s, "db.yaml"), ["a=y"]);
+}
+
+#[test]
 fn in_a_folder_each_secret_finds_its_object_and_a_new_one_gets_a_file() {
     let s = &Scenario::new();
     let key = rsa(s);
@@ -128,6 +153,8 @@ fn bad_input_changes_no_file() {
     update("out -w other.yaml", "").exits(2);
     cli(s, "seal --check").exits(2);
     update("out", &plain("ok", "a=z")).fails().says("a second Secret");
+    let unplaced = plain("db", "a=z").replace("  namespace: a\n", "");
+    update("out", &(unplaced + &plain("db", "a=z"))).fails().says("a second Secret");
     update("out --prune", &plain("db", "a=z")).fails().says("tenantseal.dev/omit");
     update("out", "---\nkind: secret\nstringData: {a: b}").fails();
     key.cli(s, "seal --update out").stdin("kind: ConfigMap").fails().says("holds no Secret");

@@ -29,4 +29,16 @@ pub fn a_pipeline_follows_gitops_md(network: &OwnNetwork) {
         values_of(&pipeline.get(Kind::SECRET, &team.dev, "db"))["password"],
         password.as_bytes()
     );
+
+    let before = s.read("sealed.yaml");
+    guide.given(&team.lead, "tenantseal keys renew -n red-system");
+    let re_encrypt = "helm template chart -f sealed.yaml | tenantseal re-encrypt -n red-dev";
+    eventually("the controller to seal with the new key", || {
+        guide.given(&team.lead, re_encrypt).stderr.contains("files re-encrypted: 1")
+    });
+    guide.run("Helm", &team.lead);
+    assert_ne!(s.read("sealed.yaml"), before);
+    guide.given(pipeline, "helm upgrade app chart -f sealed.yaml --wait");
+    let secret = pipeline.get(Kind::SECRET, &team.dev, "db");
+    assert_eq!(values_of(&secret)["password"], password.as_bytes());
 }

@@ -91,7 +91,9 @@ fn pieces_of_one(text: &str, words: &[Range<usize>]) -> usize {
         let is_name = after.starts_with([':', '=', '_', '-', '.'])
             || (piece.ends_with('=') && after.starts_with(|c: char| c.is_ascii_alphanumeric()));
         let is_next_value = before.len() >= MIN_LENGTH && Envelope::may_start(piece);
-        gap.contains(['\n', '\r', '\\'])
+        // Once YAML has read a folded value, its lines are joined by spaces.
+        let was_a_line = (16..MIN_LENGTH).contains(&first.len()) && before.len() >= first.len();
+        (was_a_line || gap.contains(['\n', '\r', '\\']))
             && (!text[before.clone()].ends_with('=') || piece == "=")
             && !is_name
             && !is_next_value
@@ -209,7 +211,7 @@ mod tests {
         value.as_bytes().chunks(width).map(|chunk| str::from_utf8(chunk).unwrap()).join(gap)
     }
 
-    const FORMS: [(&str, &str, &str); 9] = [
+    const FORMS: [(&str, &str, &str); 10] = [
         ("password: ", "", "\nuser: app\n"),
         ("db:\n  password: >-\n    ", "\n    ", "\n  user: app\n"),
         ("password: |\r\n  ", "\r\n  ", "\r\nuser: app\r\n"),
@@ -218,6 +220,7 @@ mod tests {
         ("PASSWORD=", "", "\nUSER=app\n"),
         ("helm install --set password=", "", " app chart\n"),
         ("", "\n", ""),
+        ("password: \"", " ", "\""),
         ("- op: add\n  value: ", "\n    ", "\n  path: /spec/é"),
     ];
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::ensure;
 use itertools::Itertools;
 
 use super::sealing::SealFlags;
@@ -11,12 +12,32 @@ use crate::crypto::{EnvelopeKind, Recipient};
 use crate::sealing::{age_recipients, ciphertexts};
 
 impl SealFlags {
-    /// The scope that the flags or the Secret name, else the one that its SealedSecret has.
+    /// The scope that the flags or the Secret ask for, else the one that its SealedSecret has. The
+    /// Secret gains the annotation for `--copy-to`.
     pub fn scope_beside(&self, secret: &mut Secret, old: &SealedSecret) -> anyhow::Result<Scope> {
-        match self.scope_of(secret)? {
-            Scope::Strict if self.scope.is_none() && !self.hashed_name => Ok(old.scope()?),
-            named => Ok(named),
-        }
+        let is_named = self.scope.is_some()
+            || self.hashed_name
+            || Scope::of(secret.annotations())? != Scope::Strict;
+        let Some(targets) = self.copy_to(secret)? else {
+            let scope = if is_named { self.scope_of(secret)? } else { old.scope()? };
+            ensure!(
+                !(is_named && old.is_source() && scope.binds_namespace()),
+                "scope {scope} opens in one namespace only; take out the annotation {} first",
+                annotation::COPY_TO
+            );
+            return Ok(scope);
+        };
+        let still_serves = |scope: &Scope| match scope {
+            Scope::Namespaces(list) => {
+                secret.namespace().is_empty() || list.matches(secret.namespace())
+            }
+            other => !other.binds_namespace(),
+        };
+        let is_as_before = !is_named && old.copy_to() == Some(Ok(targets.clone()));
+        let kept = old.scope().ok().filter(|scope| is_as_before && still_serves(scope));
+        let annotations = secret.metadata.annotations.get_or_insert_default();
+        annotations.insert(annotation::COPY_TO.into(), targets.to_string());
+        kept.map_or_else(|| self.scope_of(secret), Ok)
     }
 }
 

@@ -196,7 +196,7 @@ impl SealFlags {
         }
     }
 
-    fn copy_to(&self, secret: &Secret) -> anyhow::Result<Option<NamespaceList>> {
+    pub(super) fn copy_to(&self, secret: &Secret) -> anyhow::Result<Option<NamespaceList>> {
         let annotated = || NamespaceList::to_copy_to(secret.annotations());
         self.copy_to.clone().map(Ok).or_else(annotated).transpose().context(annotation::COPY_TO)
     }

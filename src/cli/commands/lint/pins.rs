@@ -136,8 +136,8 @@ impl Pins {
         {
             let pinned = pinned.join(" or ");
             let problem = format!(
-                "sealed with key {other:.64}, but {pinned} is pinned, and the pin does not say that \
-                 the other still opens: pin again, and run `tenantseal re-encrypt` if it does"
+                "sealed with key {other:.64}, but {pinned} is pinned: run `tenantseal re-encrypt`, \
+                 or pin again from the cluster, which also lists the keys that still open"
             );
             let hint = ["metadata", "annotations", annotation::SEALED_WITH];
             findings.at(Rule::OtherKey, object, &hint, problem);

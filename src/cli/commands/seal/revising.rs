@@ -70,10 +70,13 @@ impl Reviser<'_> {
             "the old spec.data form takes no items; seal it again"
         );
         secret.metadata.annotations.get_or_insert_default().remove(digests::ANNOTATION);
+        let recorded = old.spec.template.metadata.namespace.clone();
+        let known =
+            [secret.metadata.namespace.take(), object.namespace().map(Into::into), recorded];
+        secret.metadata.namespace = known.into_iter().flatten().next();
         let scope = self.flags.scope_beside(&mut secret, &old)?;
         if old.namespace().is_empty() {
-            let recorded = old.spec.template.metadata.namespace.clone();
-            old.metadata.namespace = match secret.metadata.namespace.clone().or(recorded) {
+            old.metadata.namespace = match secret.metadata.namespace.clone() {
                 None if scope.binds_namespace() => {
                     Some(finder.default_namespace().map_err(|e| e.context(no_namespace(object)))?)
                 }
