@@ -23,8 +23,8 @@ use crate::manifest::{Object, Stream, Writer};
 
 /// Seal a file's values for another namespace or name, and keep its templates and metadata
 ///
-/// The values come from --key or --from-cluster, and never through the controller. A hashed name
-/// gets a new suffix. If -w names the input, the rest of that file stays as it is.
+/// The values come from --key or --from-cluster, and never through the controller. Without --scope
+/// the scope stays, and a hashed name gets a new suffix. If -w names the input, the rest of that file stays as it is.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tenantseal copy dev/db.yaml --from-cluster --to-namespace red-prod -w prod/db.yaml

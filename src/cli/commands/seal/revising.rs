@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::api::{Scope, SealedSecret, Secret, StringMap, annotation, label, split_list};
 use crate::cli::files::digests::{self, DigestKey, Sealing};
 use crate::cli::files::editing::{self, warn_if_immutable};
-use crate::cli::files::streams::{no_namespace, served};
+use crate::cli::files::streams::no_namespace;
 use crate::cli::files::{moves, suffix};
 use crate::cli::recipient::sealing::SealFlags;
 use crate::cli::recipient::{Finder, Target, merging, placing};
@@ -61,10 +61,10 @@ impl Reviser<'_> {
     pub fn revise(
         &self,
         object: &Object,
+        mut old: SealedSecret,
         mut secret: Secret,
         finder: &mut Finder,
     ) -> anyhow::Result<Option<Revision>> {
-        let mut old = served(object)?;
         ensure!(
             old.spec.whole_secret().is_none(),
             "the old spec.data form takes no items; seal it again"

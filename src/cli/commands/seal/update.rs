@@ -11,7 +11,9 @@ use super::revising::{Reviser, Revision, Surplus};
 use crate::api::{Secret, annotation, is_object_name};
 use crate::cli::files::batch::{self, Change};
 use crate::cli::files::digests::DigestKey;
-use crate::cli::files::streams::{InputFlags, check_namespace, no_namespace, sealed_objects};
+use crate::cli::files::streams::{
+    InputFlags, check_namespace, no_namespace, sealed_objects, served,
+};
 use crate::cli::files::{editing, suffix};
 use crate::cli::recipient::sealing::{SealFlags, secrets_in};
 use crate::cli::recipient::{Finder, Search};
@@ -90,9 +92,9 @@ impl UpdateFlags {
                 None => target.to_owned(),
             };
             let revision = match &old {
-                Some(old) => {
-                    reviser.revise(old, secret, &mut finder).with_context(|| old.place(&[]))
-                }
+                Some(old) => reviser
+                    .revise(old, served(old)?, secret, &mut finder)
+                    .with_context(|| old.place(&[])),
                 None => {
                     reviser.first(secret, &file, &mut finder).with_context(|| source.place(&[]))
                 }
