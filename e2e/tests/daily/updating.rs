@@ -34,6 +34,7 @@ fn only_what_changed_is_sealed_again() {
         update("", "c=z").succeeds().says("lacks items \"a\", \"b\"");
         update("--check", "a=y b=x").succeeds().says("lacks item \"c\"");
         update("--check --prune", "a=y b=x").fails().prints("item \"c\" removed");
+        update("", "a=y b=x t=frozen").succeeds().says("wins over the template");
         update("--prune", "a=y b=x").succeeds();
 
         let before = s.read("db.yaml");
@@ -117,7 +118,7 @@ fn in_a_folder_each_secret_finds_its_object_and_a_new_one_gets_a_file() {
     let files = ["out/own.yaml", "out/deep/any.json", "out/db.yaml", "out/b.db.yaml"];
     let own = s.read(files[0]);
 
-    key.cli(s, "seal -f src --update out --prune").succeeds().says("a/own");
+    key.cli(s, "seal -f src --update out --prune").succeeds().says("a/own").says("left out: 1");
     let opened = files[1..].iter().flat_map(|file| key.open(s, file));
     assert_eq!(Vec::from_iter(opened), ["t=new", "pw=a", "pw=b"]);
     assert_eq!(object(s, files[1])["spec"]["template"]["metadata"]["labels"]["team"], "red");

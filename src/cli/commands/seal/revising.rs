@@ -118,6 +118,13 @@ impl Reviser<'_> {
             let others = recorded.into_iter().filter(|(item, _)| kept.contains(&item.as_str()));
             let digests = self.digests(&secret, &new, to)?.into_iter().chain(others).collect();
             digests::record(&mut new, digests);
+            for item in new.shadowed_templates().filter(|it| !old.shadowed_templates().contains(it))
+            {
+                warn(format_args!(
+                    "{}: item {item:?} now wins over the template of that name",
+                    title(&new)
+                ));
+            }
             if new.name() == old.name() {
                 warn_if_immutable(&old);
             }

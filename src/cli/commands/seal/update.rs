@@ -62,6 +62,11 @@ impl UpdateFlags {
         let (sources, streams) = (sources?, streams?);
         let secrets = secrets_in(&sources, name)?;
         ensure!(!secrets.is_empty(), "the input holds no Secret");
+        if let others @ 1.. = sources.iter().flat_map(Stream::objects).count() - secrets.len() {
+            note(format_args!(
+                "objects of the source that are no Secret, and are left out: {others}"
+            ));
+        }
 
         let mut finder = Finder::new(&flags.recipient, &flags.cluster, Search::Usual);
         let surplus = if self.prune { Surplus::Removed } else { Surplus::Kept };
