@@ -23,6 +23,9 @@ struct Side<'a> {
     loose: HashSet<String>,
 }
 
+/// Two objects with the same sign are taken for two versions of one.
+type Sign = fn(&Outline) -> Option<[String; 3]>;
+
 pub fn changes(files: &[ChangedFile]) -> Vec<Change> {
     let (mut changes, mut old_objects, mut new_objects) = (Vec::new(), Vec::new(), Vec::new());
     for file in files {
@@ -37,7 +40,7 @@ pub fn changes(files: &[ChangedFile]) -> Vec<Change> {
         }
     }
     // From the surest sign to the weakest. An overlay's objects often share name and namespace.
-    let signs: [fn(&Outline) -> Option<[String; 3]>; 5] = [
+    let signs: [Sign; 5] = [
         |it| Some([it.file, it.namespace, it.name].map(Into::into)),
         |it| Some([it.file, it.namespace, it.plain_name()].map(Into::into)),
         |it| Some([it.items.values().next()?, "", ""].map(Into::into)),
