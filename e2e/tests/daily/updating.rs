@@ -77,6 +77,32 @@ fn a_hashed_name_changes_only_with_a_value() {
     update("a=y").arg("--prune").succeeds();
     assert_ne!(name_of(&object(s, "db.yaml")), name_of(&second));
     assert_eq!(key.open(s, "db.yaml"), ["a=y"]);
+
+    let third = object(s, "db.yaml");
+    let with = |field: &str| {
+        key.cli(s, "seal --update db.yaml").stdin(format!("{}{field}\n", plain("db", "a=y")))
+    };
+    with("immutable: false").arg("--check").succeeds();
+    with("type: Opaque").succeeds();
+    assert_eq!(name_of(&object(s, "db.yaml")), name_of(&third));
+    with("type: example.com/token").succeeds();
+    assert_ne!(name_of(&object(s, "db.yaml")), name_of(&third));
+    assert_eq!(key.open(s, "db.yaml"), ["a=y"]);
+}
+
+#[test]
+fn an_object_with_only_templates_gets_no_twin() {
+    let s = &Scenario::new();
+    let key = rsa(s);
+    let skeleton = "apiVersion: bitnami.com/v1alpha1\nkind: SealedSecret\n\
+        metadata: {name: db, namespace: a}\nspec:\n  template: {data: {t: '{{ .a }}'}}\n";
+    let update = || key.cli(s, "seal --update db.yaml").stdin(plain("db", "a=x"));
+    s.write("db.yaml", skeleton);
+    update().fails().says("encryptedData: {}");
+    assert_eq!(s.read("db.yaml"), skeleton);
+    s.write("db.yaml", format!("{skeleton}  encryptedData: {{}}\n"));
+    update().succeeds();
+    assert_eq!(key.open(s, "db.yaml"), ["a=x t=x"]);
 }
 
 #[test]

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::api::{Scope, SealedSecret, Secret, StringMap, annotation, label, split_list};
 use crate::cli::files::digests::{self, DigestKey, Sealing};
 use crate::cli::files::editing::{self, warn_if_immutable};
-use crate::cli::files::streams::no_namespace;
+use crate::cli::files::streams::{no_namespace, served};
 use crate::cli::files::{moves, suffix};
 use crate::cli::recipient::sealing::SealFlags;
-use crate::cli::recipient::{Finder, Target, merging, placing};
+use crate::cli::recipient::{self, Finder, Target, merging, placing};
 use crate::cli::terminal::{note, one_line, warn};
 use crate::crypto::Recipient;
 use crate::manifest::Object;
@@ -39,6 +40,14 @@ pub struct Revision {
     pub changes: Vec<String>,
 }
 
+/// A SealedSecret and its Secret, with all that had to be looked up for them.
+struct Task {
+    old: SealedSecret,
+    secret: Secret,
+    scope: Scope,
+    recipient: recipient::Recipient,
+}
+
 impl Reviser<'_> {
     /// For a Secret that has no SealedSecret yet.
     pub fn first(
@@ -46,7 +55,7 @@ impl Reviser<'_> {
         mut secret: Secret,
         file: &Path,
         finder: &mut Finder,
-    ) -> anyhow::Result<Option<Revision>> {
+    ) -> anyhow::Result<Revision> {
         secret.metadata.annotations.get_or_insert_default().remove(digests::ANNOTATION);
         let job = self.flags.job(secret.clone(), Some(file), finder)?;
         let mut sealed = job.sealed()?;
@@ -54,17 +63,40 @@ impl Reviser<'_> {
         digests::record(&mut sealed, digests);
         let mut value = serde_json::to_value(&sealed)?;
         value.sort_all_objects();
-        Ok(Some(Revision { value, title: title(&sealed), changes: vec!["added".into()] }))
+        Ok(Revision { value, title: title(&sealed), changes: vec!["added".into()] })
     }
 
-    /// None if it is current.
-    pub fn revise(
+    /// Those that are not current. What needs no finder is shared between threads.
+    pub fn revise_all<'a>(
+        &self,
+        pairs: Vec<(Object<'a>, Secret)>,
+        finder: &mut Finder,
+    ) -> anyhow::Result<Vec<(Object<'a>, Revision)>> {
+        let olds: Vec<_> = pairs.par_iter().map(|(object, _)| served(object)).collect();
+        let mut tasks = Vec::new();
+        for ((object, secret), old) in pairs.into_iter().zip(olds) {
+            let task = self.task(&object, old?, secret, finder);
+            tasks.push((task.with_context(|| object.place(&[]))?, object));
+        }
+        let news: Vec<_> = tasks.par_iter_mut().map(|(task, _)| self.revise(task)).collect();
+        let mut revisions = Vec::new();
+        for ((task, object), new) in tasks.into_iter().zip(news) {
+            let Some(new) = new.with_context(|| object.place(&[]))? else { continue };
+            remark(&task, &new, finder);
+            let value = editing::with_changes(&object, &task.old, &new)?;
+            let changes = changes(&task.old, &new);
+            revisions.push((object, Revision { value, title: title(&new), changes }));
+        }
+        Ok(revisions)
+    }
+
+    fn task(
         &self,
         object: &Object,
         mut old: SealedSecret,
         mut secret: Secret,
         finder: &mut Finder,
-    ) -> anyhow::Result<Option<Revision>> {
+    ) -> anyhow::Result<Task> {
         ensure!(
             old.spec.whole_secret().is_none(),
             "the old spec.data form takes no items; seal it again"
@@ -87,53 +119,56 @@ impl Reviser<'_> {
         let target = Target::of(object, &old);
         let recipient = finder.recipient(&Target { id: asked.or(target.id.clone()), ..target })?;
         merging::check_controller(&old, &recipient)?;
-        let (sealer, to) = (&recipient.sealer, recipient.sealer.recipient());
+        self.check_surplus(&old, &secret)?;
+        Ok(Task { old, secret, scope, recipient })
+    }
 
-        let mut new = old.clone();
-        let lacking = old.spec.encrypted_data.keys().filter(|it| !secret.data.contains_key(*it));
-        let lacking = lacking.map(String::as_str).collect_vec();
-        let kept = self.deal_with_surplus(&mut new, &lacking, &secret)?;
-        placing::record_place(&mut new, &scope);
-        let (recorded, now) = (digests::recorded(&old), self.digests(&secret, &new, to)?);
+    /// None if it is current.
+    fn revise(&self, task: &mut Task) -> anyhow::Result<Option<SealedSecret>> {
+        let Task { old, secret, scope, recipient } = task;
+        let (sealer, to) = (&recipient.sealer, recipient.sealer.recipient());
+        let (mut new, lacking) = (old.clone(), lacking(old, secret));
+        let kept = if self.surplus == Surplus::Kept { lacking.clone() } else { Vec::new() };
+        if self.surplus == Surplus::Removed {
+            new.spec.encrypted_data.retain(|item, _| secret.data.contains_key(item));
+        }
+        placing::record_place(&mut new, scope);
+        let (recorded, now) = (digests::recorded(old), self.digests(secret, &new, to)?);
         let mut current = new.spec.encrypted_data.clone();
         current.retain(|item, _| now.get(item).is_some_and(|it| recorded.get(item) == Some(it)));
 
-        let plain = suffix::plain_name_of(&old).map(str::to_owned);
+        let plain = suffix::plain_name_of(old).map(str::to_owned);
         let has_other_items = current.len() < secret.data.len() || kept.len() < lacking.len();
-        if (plain.is_some() && has_other_items) || (plain.is_none() && self.flags.hashed_name) {
+        let old_type = old.spec.template.type_.as_deref().unwrap_or("Opaque");
+        let has_other_type = secret.type_.as_ref().is_some_and(|it| it != old_type);
+        let needs_name = if plain.is_some() {
+            has_other_items || has_other_type
+        } else {
+            self.flags.hashed_name
+        };
+        if plain.is_some() || needs_name {
+            // As for `seal --hashed-name`, the source does not make it mutable.
+            secret.immutable = None;
+        }
+        if needs_name {
             placing::give_hashed_name(&mut new, plain.as_deref().unwrap_or(old.name()))?;
             current.clear();
         }
-        check_kept_open(&old, &new, &kept)?;
+        check_kept_open(old, &new, &kept)?;
         secret.metadata.name = new.metadata.name.clone();
         secret.metadata.namespace = new.metadata.namespace.clone();
         // With items that others sealed, the key does not show which controller it is for.
         let controller_id = recipient.id.clone().filter(|_| kept.is_empty());
         let options = SealOptions { scope: Some(scope.clone()), controller_id };
-        adopt(&mut new, sealer.seal_all_but(&secret, &options, &current)?);
+        adopt(&mut new, sealer.seal_all_but(secret, &options, &current)?);
         if has_other_items || new.name() != old.name() {
-            finder.remark_on_secret(&secret, &scope);
             merging::check_size(&new.spec.encrypted_data, &new)?;
-            placing::record_keys(&mut new, &old, &kept, to);
+            placing::record_keys(&mut new, old, &kept, to);
             let others = recorded.into_iter().filter(|(item, _)| kept.contains(&item.as_str()));
-            let digests = self.digests(&secret, &new, to)?.into_iter().chain(others).collect();
+            let digests = self.digests(secret, &new, to)?.into_iter().chain(others).collect();
             digests::record(&mut new, digests);
-            for item in new.shadowed_templates().filter(|it| !old.shadowed_templates().contains(it))
-            {
-                warn(format_args!(
-                    "{}: item {item:?} now wins over the template of that name",
-                    title(&new)
-                ));
-            }
-            if new.name() == old.name() {
-                warn_if_immutable(&old);
-            }
         }
-        if new == old {
-            return Ok(None);
-        }
-        let value = editing::with_changes(object, &old, &new)?;
-        Ok(Some(Revision { value, title: title(&new), changes: changes(&old, &new) }))
+        Ok((new != *old).then_some(new))
     }
 
     /// Of the Secret's items that `sealed` has.
@@ -153,20 +188,15 @@ impl Reviser<'_> {
         Ok(digests.collect())
     }
 
-    /// Returns the items that stay.
-    fn deal_with_surplus<'a>(
-        &self,
-        sealed: &mut SealedSecret,
-        lacking: &[&'a str],
-        secret: &Secret,
-    ) -> anyhow::Result<Vec<&'a str>> {
+    fn check_surplus(&self, sealed: &SealedSecret, secret: &Secret) -> anyhow::Result<()> {
+        let lacking = &lacking(sealed, secret);
         if lacking.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         if self.surplus == Surplus::Kept {
             let (title, items) = (title(sealed), named(lacking));
             note(one_line(&format!("{title}: kept, though the source lacks {items}")));
-            return Ok(lacking.to_vec());
+            return Ok(());
         }
         ensure!(!secret.data.is_empty(), "its Secret has no items, so --prune would remove all");
         let omitted = secret
@@ -178,12 +208,29 @@ impl Reviser<'_> {
             bail!("annotation {} names {item:?}; take it out there first", annotation::OMIT);
         }
         for item in lacking {
-            sealed.spec.encrypted_data.remove(*item);
             for (name, _) in sealed.spec.template.data.iter().filter(|(_, it)| it.contains(item)) {
                 warn(format_args!("{}: the template of {name} mentions {item}", title(sealed)));
             }
         }
-        Ok(Vec::new())
+        Ok(())
+    }
+}
+
+fn lacking<'a>(sealed: &'a SealedSecret, secret: &Secret) -> Vec<&'a str> {
+    let items = sealed.spec.encrypted_data.keys().map(String::as_str);
+    items.filter(|item| !secret.data.contains_key(*item)).collect()
+}
+
+fn remark(Task { old, secret, scope, .. }: &Task, new: &SealedSecret, finder: &mut Finder) {
+    if new.spec.encrypted_data == old.spec.encrypted_data {
+        return;
+    }
+    finder.remark_on_secret(secret, scope);
+    for item in new.shadowed_templates().filter(|it| !old.shadowed_templates().contains(it)) {
+        warn(format_args!("{}: item {item:?} now wins over the template of that name", title(new)));
+    }
+    if new.name() == old.name() {
+        warn_if_immutable(old);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::api::{Secret, annotation, is_object_name};
 use crate::cli::files::batch::{self, Change};
 use crate::cli::files::digests::DigestKey;
 use crate::cli::files::streams::{
-    InputFlags, check_namespace, no_namespace, sealed_objects, served,
+    InputFlags, check_namespace, is_whole_sealed_secret, no_namespace, sealed_objects,
 };
 use crate::cli::files::{editing, suffix};
 use crate::cli::recipient::sealing::{SealFlags, secrets_in};
@@ -73,7 +73,10 @@ impl UpdateFlags {
         let reviser = Reviser { flags, key, surplus };
         let mut existing = Existing::of(&streams);
         let (mut edits, mut lines) = (HashMap::<PathBuf, Edits>::new(), Vec::new());
-        let (mut seen, all) = (HashSet::new(), secrets.len());
+        let (mut seen, mut pairs, all) = (HashSet::new(), Vec::new(), secrets.len());
+        let objects = streams.iter().flat_map(Stream::objects);
+        let patches =
+            objects.filter(|it| it.is_sealed_secret() && !is_whole_sealed_secret(it)).collect_vec();
         for (source, mut secret) in secrets {
             check_namespace(&source, flags.cluster.namespace.as_deref())?;
             secret.metadata.namespace =
@@ -89,28 +92,25 @@ impl UpdateFlags {
             }
             let namespace = old.as_ref().and_then(namespace_of).unwrap_or(secret.namespace());
             ensure!(namespace == written || seen.insert((namespace.to_owned(), name)), twice());
-            let file = match &old {
-                Some(old) => old.stream.source.path.clone().unwrap_or_default(),
-                None if target.is_dir() => {
-                    new_file(target, &secret, &edits).with_context(|| source.place(&[]))?
-                }
-                None => target.to_owned(),
-            };
-            let revision = match &old {
-                Some(old) => reviser
-                    .revise(old, served(old)?, secret, &mut finder)
-                    .with_context(|| old.place(&[])),
-                None => {
-                    reviser.first(secret, &file, &mut finder).with_context(|| source.place(&[]))
-                }
-            };
-            let Some(Revision { value, title, changes }) = revision? else { continue };
-            lines.push(format!("{}: {title}: {}", Place::of_path(&file), changes.join("; ")));
-            let edits = edits.entry(file).or_default();
-            match old {
-                Some(old) => edits.changed.push((old, value)),
-                None => edits.added.push(value),
+            if let Some(old) = old {
+                pairs.push((old, secret));
+                continue;
             }
+            let file = if target.is_dir() {
+                new_file(target, &secret, &edits).with_context(|| source.place(&[]))?
+            } else {
+                check_no_patch(&patches, &secret)?;
+                target.to_owned()
+            };
+            let revision =
+                reviser.first(secret, &file, &mut finder).with_context(|| source.place(&[]))?;
+            lines.push(line(&file, &revision));
+            edits.entry(file).or_default().added.push(revision.value);
+        }
+        for (old, revision) in reviser.revise_all(pairs, &mut finder)? {
+            let file = old.stream.source.path.clone().unwrap_or_default();
+            lines.push(line(&file, &revision));
+            edits.entry(file).or_default().changed.push((old, revision.value));
         }
         existing.name_the_rest();
         let changes = file_changes(&streams, edits)?;
@@ -123,6 +123,24 @@ impl UpdateFlags {
         note(format_args!("SealedSecrets changed: {count}; already current: {}", all - count));
         Ok(())
     }
+}
+
+fn line(file: &Path, Revision { title, changes, .. }: &Revision) -> String {
+    format!("{}: {title}: {}", Place::of_path(file), changes.join("; "))
+}
+
+/// A second object of that name would replace the first, and its templates with it.
+fn check_no_patch(patches: &[Object], secret: &Secret) -> anyhow::Result<()> {
+    let is_its_own = |it: &&Object| {
+        it.name() == Some(secret.name())
+            && namespace_of(it).is_none_or(|own| own == secret.namespace())
+    };
+    if let Some(patch) = patches.iter().find(is_its_own) {
+        let problem = "this SealedSecret is taken for a Kustomize patch; if it is none, give it \
+                       `encryptedData: {}`";
+        bail!(patch.error(&["spec"], problem));
+    }
+    Ok(())
 }
 
 fn read_target(target: &Path) -> anyhow::Result<Vec<Stream>> {
