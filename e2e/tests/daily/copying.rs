@@ -74,6 +74,8 @@ fn bad_input_writes_nothing() {
     key.cli(s, "create generic other -n a --generate a -w other.yaml").succeeds();
     s.write("both.yaml", format!("{}---\n{}", s.read("db.yaml"), s.read("other.yaml")));
     s.write("empty", "");
+    let stages = plain("db", "a=x") + &plain("db", "a=y").replace("namespace: a", "namespace: b");
+    key.cli(s, "seal -w stages.yaml").stdin(stages).succeeds();
     let state = || ["db.yaml", "other.yaml", "both.yaml"].map(|file| s.read(file));
     let before = state();
     for (words, phrase) in [
@@ -85,6 +87,8 @@ fn bad_input_writes_nothing() {
         ("db.yaml --to-namespace b -w other.yaml", "would be lost"),
         ("db.yaml --to-namespace b --generate token -w other.yaml", "exists"),
         ("both.yaml --name one -w both.yaml", "--only"),
+        ("both.yaml --only other --name db -w both.yaml", "a/db twice"),
+        ("stages.yaml --to-namespace c -w c.yaml", "c/db twice"),
         ("both.yaml --only none -w both.yaml", "a/db, a/other"),
     ] {
         key.cli(s, &format!("copy {words} --key {}", key.file)).fails().says(phrase);

@@ -1,6 +1,6 @@
 //! `tenantseal copy`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -91,11 +91,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         copies.push((object, value));
     }
     let text = stream.edited(copies.clone())?;
+    let edited = Stream::parse(stream.source.with_text(&text))?;
+    check_distinct(&edited, &copies, is_in_place)?;
     if is_in_place {
         return Ok(saving::save_edit(&stream.source, &text)?);
     }
     let mut writer = Writer::new(output.format(Some(&stream)));
-    let edited = Stream::parse(stream.source.with_text(&text))?;
     for (object, value) in &copies {
         match edited.documents.iter().find(|it| it.number == object.document.number) {
             Some(document) if object.pointer.is_empty() => writer.keep(&edited, document)?,
@@ -266,6 +267,23 @@ impl Args {
         }
         Ok(replaced)
     }
+}
+
+/// Of two objects with one namespace and name, the cluster keeps only the last.
+fn check_distinct(
+    edited: &Stream,
+    copies: &[(Object, Value)],
+    keeps_rest: bool,
+) -> anyhow::Result<()> {
+    let copied: HashSet<_> =
+        copies.iter().map(|(it, _)| (it.document.number, &it.pointer)).collect();
+    let is_copy = |it: &Object| copied.contains(&(it.document.number, &it.pointer));
+    let written = sealed_objects(edited).filter(|it| keeps_rest || is_copy(it)).collect_vec();
+    let counts = written.iter().map(Object::title).counts();
+    if let Some(twin) = written.iter().find(|it| is_copy(it) && counts[&it.title()] > 1) {
+        bail!("the output would hold {} twice; choose with --only and --name", twin.title());
+    }
+    Ok(())
 }
 
 /// What `kubectl get` prints belongs to the object that is in the cluster, and not to its copy.
