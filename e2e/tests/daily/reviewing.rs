@@ -85,3 +85,21 @@ fn recipients_are_read_from_the_ciphertext_and_one_more_is_a_widening() {
     compare("one", "other", "new-key").fails().prints("NEW KEY");
     compare("one", "rsa", "new-key").fails().prints("its envelope was age, and is now rsa");
 }
+
+#[test]
+fn a_pin_is_one_in_any_folder_and_a_misshapen_secret_is_still_in_clear() {
+    let s = &Scenario::new();
+    let [old, new] = [rsa(s), rsa(s)].map(|key| std::fs::read(&key.to[1]).unwrap());
+    s.write(".tenantseal.yaml", "version: 1\nrules: [{cert: certs/red.pem}]");
+    s.write("certs/red.pem", &old);
+    git(s, "git init -q; commit");
+    s.write("certs/web.pem", &new);
+    diff(s, "").succeeds();
+    s.write("certs/red.pem", &new);
+    diff(s, "--fail-on new-key").fails().prints("a pin changed");
+
+    for items in ["pw=x", "[{pw: x}]"] {
+        s.write("db.yaml", format!("kind: Secret\nmetadata: {{name: db}}\nstringData: {items}"));
+        diff(s, "--fail-on widening").fails().prints("it is not sealed");
+    }
+}

@@ -11,7 +11,7 @@ use super::report::{Change, Kind, Mark, Subject};
 use super::versions::{ChangedFile, Content};
 use crate::cli::files::loose;
 use crate::manifest::objects::check_decrypted;
-use crate::manifest::{Document, Object, Stream};
+use crate::manifest::{Document, Node, Object, Stream};
 
 /// One version of the parts of a file that differ.
 #[derive(Default)]
@@ -129,8 +129,11 @@ fn plain_items(object: &Object) -> Option<Value> {
         || object.node.get("stringData").is_some();
     let is_secret = object.is_secret() || (is_like_one && object.name().is_some());
     let fields = ["data", "stringData"].into_iter().filter_map(|field| object.node.get(field));
-    let items = fields.filter(|items| items.entries().next().is_some()).map(|items| items.value());
-    let items = items.collect_vec();
+    let is_misshapen =
+        |it: &Node| !it.elements().is_empty() || it.text().is_some_and(|text| !text.is_empty());
+    let is_filled =
+        |it: &&Node| it.entries().next().is_some() || (object.is_secret() && is_misshapen(it));
+    let items = fields.filter(is_filled).map(Node::value).collect_vec();
     (is_secret && !items.is_empty() && check_decrypted(object).is_ok()).then(|| items.into())
 }
 

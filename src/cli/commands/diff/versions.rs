@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 
 use crate::cli::files::survey::{self, File};
-use crate::cli::recipient::config;
+use crate::cli::recipient::config::{self, Config};
 use crate::cli::terminal::Misuse;
 use crate::manifest::{Error, Format, Place, Source, Stream, read_bytes};
 
@@ -44,11 +44,28 @@ impl ChangedFile {
         if old == new && matches!(new, Version::Bytes(_) | Version::Absent) {
             return None;
         }
-        let is_pin = name.ends_with(config::FILE_NAME)
-            || name.parent().is_some_and(|folder| folder.ends_with(config::PINS_FOLDER));
         let (old, new) = rayon::join(|| content(&path, old), || content(&path, new));
+        let is_pin = name.ends_with(config::FILE_NAME)
+            || name.parent().is_some_and(|folder| folder.ends_with(config::PINS_FOLDER))
+            || (may_be_public_key(&new) && is_named_by_rule(&path));
         Some(Self { name: name.display().to_string(), is_pin, old, new })
     }
+}
+
+fn may_be_public_key(content: &Content) -> bool {
+    let signs = ["CERTIFICATE", "age1"];
+    matches!(content, Content::Other(text) if signs.iter().any(|sign| text.contains(sign)))
+}
+
+/// A rule that was written by hand may keep its keys in any folder.
+fn is_named_by_rule(path: &Path) -> bool {
+    let real = path.canonicalize().ok();
+    let is_it = |named: &Path| real.is_some() && named.canonicalize().ok() == real;
+    let configs = path.ancestors().filter_map(|it| Config::read(&it.join(config::FILE_NAME)).ok());
+    configs.flat_map(|config| config.rules).any(|rule| {
+        let recipients = rule.recipients.iter().filter_map(|source| source.path());
+        recipients.chain(rule.certificate.as_deref()).any(is_it)
+    })
 }
 
 fn content(path: &Path, version: Version) -> Content {
