@@ -94,3 +94,21 @@ fn a_base_that_an_overlay_places_gets_the_new_hint_too() {
     new.cli(s, "cert --pin --controller-id red").succeeds();
     cli(s, "lint").stdin(build()).succeeds();
 }
+
+#[test]
+fn a_rendered_file_in_the_folder_neither_chooses_the_pin_nor_hides_a_missing_file() {
+    let s = &Scenario::new();
+    let (old, dev, prod) = (rsa(s), rsa(s), rsa(s));
+    let sealed = old.cli(s, "seal --controller-id red").stdin(plain("db", "a=x")).succeeds().stdout;
+    s.write("a-rendered.yaml", &sealed);
+    s.write("prod/db.yaml", &sealed);
+    dev.cli(s, "cert --pin --controller-id red").succeeds();
+    prod.cli(s, "cert --pin --controller-id red --path prod").succeeds();
+    let re_encrypt =
+        || cli(s, "re-encrypt -f a-rendered.yaml --in . --key").args(&[&old.file, &prod.file]);
+    assert!(!re_encrypt().succeeds().stderr.contains("no other --in file"));
+    assert_eq!(prod.open(s, "prod/db.yaml"), ["a=x"]);
+
+    std::fs::remove_file(s.path("prod/db.yaml")).unwrap();
+    re_encrypt().succeeds().says("no other --in file");
+}

@@ -53,8 +53,12 @@ impl Rule {
     }
 }
 
+fn lines(source: &Source) -> impl Iterator<Item = &str> {
+    source.text.lines().flat_map(|line| line.split('\r'))
+}
+
 fn others_in(source: &Source) -> Result<Vec<Fingerprint>, Error> {
-    let lines = source.text.lines().zip(1..).filter_map(|(line, number)| {
+    let lines = lines(source).zip(1..).filter_map(|(line, number)| {
         let key = line.trim().strip_prefix(ALSO_OPENS)?.strip_prefix(char::is_whitespace)?;
         Some(key.trim().parse().map_err(|cause| source.place(Some(number)).error(cause)))
     });
@@ -75,7 +79,7 @@ pub fn record_others(path: &Path, others: &[Fingerprint]) -> Result<(), Error> {
     if others_in(&source).is_ok_and(|listed| listed == others) {
         return Ok(());
     }
-    let kept = source.text.lines().filter(|line| !line.trim().starts_with(ALSO_OPENS));
+    let kept = lines(&source).filter(|line| !line.trim().starts_with(ALSO_OPENS));
     let listed = others.iter().map(|key| format!("{ALSO_OPENS} {key}"));
     let text: String = kept.map(str::to_owned).chain(listed).map(|line| line + "\n").collect();
     saving::save_edit(&source, &text)?;
@@ -85,4 +89,19 @@ pub fn record_others(path: &Path, others: &[Fingerprint]) -> Result<(), Error> {
         others.len()
     ));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_other_keys_are_read_whatever_ends_a_line() {
+        let key = Fingerprint::from_hex(&"01".repeat(32)).unwrap();
+        for end in ["\n", "\r\n", "\r"] {
+            let text = format!("the key{end}{ALSO_OPENS} {key}{end}");
+            let source = Source::from_bytes("pin", text.as_bytes()).unwrap();
+            assert_eq!(others_in(&source).unwrap(), [key]);
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! `re-encrypt --in`: rendered objects tell what each value is sealed for, and the new ciphertext goes
 //! where the old one stands.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
@@ -61,11 +61,23 @@ pub fn run(
     let old_values = objects.iter().flat_map(values_of).collect_vec();
     let known = Known::new(old_values.iter().map(String::as_str));
     let files = &read(paths, &known)?;
-    let homes = files.iter().rev().flat_map(|file| {
+    // A rendered file among them holds every value, and is the home only of those with no other.
+    let real = |file: &Source| file.path.as_ref()?.canonicalize().ok();
+    let inputs: HashSet<_> = rendered.iter().filter_map(|it| real(&it.source)).collect();
+    let (rendered_files, sources): (Vec<_>, Vec<_>) =
+        files.iter().partition(|file| real(file).is_some_and(|path| inputs.contains(&path)));
+    let homes = sources.iter().chain(&rendered_files).rev().flat_map(|&file| {
         let found = known.occurrences(&file.text).into_iter();
         found.filter_map(|it| Some((it.value, file.path.as_deref()?)))
     });
     let homes: HashMap<_, _> = homes.collect();
+    for file in rendered_files {
+        if homes.values().any(|home| file.path.as_deref() == Some(*home)) {
+            let problem = "some of its ciphertext is in no other --in file; if it is rendered, \
+                           what it came from keeps the old key";
+            warn(file.place(None).error(problem));
+        }
+    }
     let successors = successors(&objects, &homes, values, finder)?;
     let mut changes = Vec::new();
     for file in files {
