@@ -33,6 +33,7 @@ const ORDERS: [(&str, &[&str]); 3] = [
             "lease",
             "keys",
             "context",
+            "backup",
             "claims",
             "reconcile",
             "worker",

@@ -104,6 +104,15 @@ groups:
           summary: "{{ $labels.job }} has no key to seal with"
           description: Run `tenantseal doctor -n {{ $labels.namespace }}` for the cause.
 
+      - alert: TenantsealBackupBehind
+        expr: |
+          min by (job, namespace, exported_namespace) (tenantseal_backup_current{job=~"tenantseal-.+"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The backup of {{ $labels.job }} in {{ $labels.exported_namespace }} lacks a key or is damaged, so no new key seals
+          description: Run `tenantseal doctor -n {{ $labels.namespace }}` for the keys. The leader's log says why.
+
       - alert: TenantsealKeyringUnreadable
         expr: min by (job, namespace) (tenantseal_keyring_readable{job=~"tenantseal-.+"}) == 0
         for: 5m

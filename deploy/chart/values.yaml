@@ -24,6 +24,16 @@ keyring:
   # manage or read
   access: manage
   importKeys: false
+  # A file of age identities in the pod. The private keys are stored encrypted to them.
+  identityFile: ""
+  # Use that file only to read the keyring, and store it in clear again.
+  unwrap: false
+
+backup:
+  # age recipients. A key seals only once a backup that is encrypted to them holds it.
+  to: []
+  # Namespaces besides home that get the backup.
+  in: []
 
 join:
   # Whoever can write ConfigMaps there may ask that a namespace be served. Empty is nobody.
@@ -52,13 +62,18 @@ tolerations: []
 affinity: {}
 topologySpreadConstraints: []
 priorityClassName: ""
+# For whatever provides keyring.identityFile. volumeMounts are the controller's.
+volumes: []
+volumeMounts: []
+initContainers: []
+sidecars: []
 
 networkPolicy:
   enabled: false
   # Peers that may reach each port. An empty list closes the port.
   httpFrom: []
   metricsFrom: []
-  # The controller calls only the API server.
+  # The controller calls only the API server. Vault's agent needs its server too.
   egress:
     - ports:
         - port: 443

@@ -70,6 +70,23 @@ tests:
               summary: tenantseal-red cannot read the requests to join, so no namespace can
               description: Run `tenantseal doctor -n red-system` for the cause.
 
+  - name: one of two backups falls behind
+    interval: 1m
+    input_series:
+      - series: 'tenantseal_backup_current{job="tenantseal-red", namespace="red-system", pod="a", exported_namespace="red-backup"}'
+        values: 0+0x10
+      - series: 'tenantseal_backup_current{job="tenantseal-red", namespace="red-system", pod="a", exported_namespace="red-system"}'
+        values: 1+0x10
+    alert_rule_test:
+      - {alertname: TenantsealBackupBehind, eval_time: 4m}
+      - alertname: TenantsealBackupBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: tenantseal-red, namespace: red-system, severity: critical, exported_namespace: red-backup}
+            exp_annotations:
+              summary: The backup of tenantseal-red in red-backup lacks a key or is damaged, so no new key seals
+              description: Run `tenantseal doctor -n red-system` for the keys. The leader's log says why.
+
   - name: one instance loses its list of namespaces
     interval: 1m
     input_series:

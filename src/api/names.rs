@@ -110,6 +110,11 @@ impl ControllerId {
         format!("tenantseal-{self}")
     }
 
+    /// The ConfigMap that holds the encrypted backup of its keyring.
+    pub fn backup_name(&self) -> String {
+        format!("{}.backup", self.object_name())
+    }
+
     /// The ConfigMap in which `install` and the chart list the namespaces. An id has no dot, so
     /// this is no other instance's published ConfigMap.
     pub fn list_name(&self) -> ObjectName {

@@ -1,5 +1,6 @@
 //! The `tenantseal-controller` process: it starts the long-lived tasks and ends with the first that dies.
 
+mod backup;
 mod claims;
 mod client;
 mod context;
@@ -35,6 +36,7 @@ use runtime::tasks::{self, Tasks};
 
 #[cfg(test)]
 pub use {
+    backup::archivist,
     claims::claimant,
     client::{ApiError, Cause, Kind},
     keys::{KeyView, keeper},
@@ -108,6 +110,9 @@ async fn run(flags: Flags) -> anyhow::Result<()> {
     let keys = Arc::new(Mutex::new(keys));
     let mut running_keys = keys.clone().lock_owned().await;
     tasks.spawn("keyring", async move { running_keys.run(leadership, renewal_requests).await });
+    if let Some(rules) = context.settings.backup_rules() {
+        tasks.spawn("backup", backup::keep_while_leading(context.clone(), rules));
+    }
     tasks.spawn("namespaces", worker::serve_while_leading(context));
     let result = tokio::select! {
         cause = tasks.first_death_beside("leader election", elector.run()) => Err(cause),

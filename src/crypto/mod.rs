@@ -1,6 +1,7 @@
 //! The envelope around one value, and the keys and certificates that it uses. No I/O.
 
 mod age_envelope;
+mod age_files;
 mod age_header;
 mod age_keys;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod rsa_key;
 #[cfg(test)]
 pub mod test_keys;
 
+pub use age_files::{AgeFile, AgeFileError, FileRecipient, FileRecipients, Identities};
 pub use age_keys::{AgeRecipient, AgeRecipients, IDENTITY_MARK, MAX_RECIPIENTS};
 pub use certificate::Certificate;
 pub use envelope::{Binding, Envelope, EnvelopeError, unfolded};
@@ -97,6 +99,12 @@ pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> [u8; 32] {
         context.update(part.as_ref());
     }
     sha256_bytes(&context.finish())
+}
+
+/// HMAC-SHA-256 of the [`digest`] of `parts`.
+pub fn keyed_digest<P: AsRef<[u8]>>(key: &[u8], parts: impl IntoIterator<Item = P>) -> Vec<u8> {
+    let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, key);
+    aws_lc_rs::hmac::sign(&key, &digest(parts)).as_ref().to_vec()
 }
 
 fn sha256_bytes(digest: &aws_lc_rs::digest::Digest) -> [u8; 32] {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::backup::BackupRules;
 use super::claim::Holder;
 use super::joining::JoinRules;
 use super::settings::{KeyringAddress, Settings};
@@ -27,6 +28,7 @@ pub struct Instance {
     pub imports_keys: bool,
     pub joining: Option<JoinRules>,
     pub copy_from: BTreeSet<Namespace>,
+    pub backup: Option<BackupRules>,
 }
 
 impl Instance {
@@ -44,6 +46,7 @@ impl Instance {
             imports_keys: false,
             joining: None,
             copy_from: BTreeSet::new(),
+            backup: None,
         }
     }
 
@@ -62,6 +65,7 @@ impl Instance {
             imports_keys: flags.import_keys,
             joining: settings.join_rules(),
             copy_from: settings.copy_from(),
+            backup: settings.backup_rules(),
         }
     }
 
@@ -96,6 +100,7 @@ impl Instance {
         if !self.copy_from.is_empty() {
             args.push(format!("--copy-from={}", self.copy_from.iter().join(",")));
         }
+        args.extend(self.backup.iter().flat_map(BackupRules::args));
         args
     }
 

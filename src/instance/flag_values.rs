@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::api::{NameError, Namespace, NamespaceList, ScopeError, StringMap, split_list};
+use crate::crypto::FileRecipient;
 use crate::duration;
 
 /// Charts pass an empty text for "not set".
@@ -35,6 +36,27 @@ pub fn parse_namespace_list(text: &str) -> Result<BTreeSet<Namespace>, NameError
 
 pub fn parse_patterns(text: &str) -> Result<NamespaceList, ScopeError> {
     NamespaceList::parse(text)
+}
+
+/// Unlike clap's own parsers it never repeats the value, which may be a private key.
+#[derive(Clone)]
+pub struct RecipientParser;
+
+impl clap::builder::TypedValueParser for RecipientParser {
+    type Value = FileRecipient;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        flag: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<FileRecipient, clap::Error> {
+        let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
+        let refuse = |cause| {
+            clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--{flag}: {cause}\n"))
+        };
+        value.to_string_lossy().parse().map_err(refuse)
+    }
 }
 
 /// To Go, 0 is no limit.

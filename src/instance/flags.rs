@@ -12,7 +12,7 @@ use crate::api::{
     ControllerId, KeyringAccess, KeyringRef, Namespace, NamespaceList, ObjectName, ScopeKind,
     StringMap,
 };
-use crate::crypto::{EnvelopeKind, KeySize};
+use crate::crypto::{EnvelopeKind, FileRecipient, FileRecipients, KeySize};
 use crate::duration;
 use crate::keyring::KeyOrder;
 
@@ -98,6 +98,18 @@ pub struct Flags {
     /// Add the key Secrets of Bitnami's controller in home to the keyring, live
     #[arg(long, help_heading = "Keys")]
     pub import_keys: bool,
+    /// Keep a backup of the keyring, encrypted to these age recipients; a key seals only once that holds it
+    #[arg(long, value_name = "age1…", value_delimiter = ',', value_parser = values::RecipientParser, help_heading = "Keys")]
+    pub backup_to: Vec<FileRecipient>,
+    /// Keep that backup in these namespaces too, and not only in home
+    #[arg(long, value_name = "A,B", value_parser = values::parse_namespace_list, help_heading = "Keys")]
+    pub backup_in: Option<BTreeSet<Namespace>>,
+    /// Store the private keys encrypted to the age identities in this file, which is read every 10s
+    #[arg(long, value_name = "FILE", help_heading = "Keys")]
+    pub keyring_identity: Option<PathBuf>,
+    /// Use --keyring-identity only to read the keyring, and store it in clear again
+    #[arg(long, help_heading = "Keys")]
+    pub keyring_unwrap: bool,
     /// Make a new key this often; 0 is never
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration::parse, help_heading = "Keys")]
     pub key_renew_period: Duration,
@@ -222,7 +234,7 @@ pub struct Flags {
 
 /// The flags that `install` and the chart set themselves, because the Roles, the Service or the
 /// probes depend on them. Without the election, pods that overlap in a rollout would both write.
-pub const RESERVED_FLAGS: [&str; 18] = [
+pub const RESERVED_FLAGS: [&str; 20] = [
     "--leader-elect",
     "--namespace",
     "--kubeconfig",
@@ -241,6 +253,8 @@ pub const RESERVED_FLAGS: [&str; 18] = [
     "--join-namespaces",
     "--join-scopes",
     "--copy-from",
+    "--backup-to",
+    "--backup-in",
 ];
 
 impl Flags {
@@ -271,6 +285,17 @@ impl Flags {
             Some("--all-namespaces cannot stand beside --join-from or --copy-from")
         } else if self.skip_recreate && copies {
             Some("--copy-from follows its copies by the watch that --skip-recreate turns off")
+        } else if self.backup_to.is_empty()
+            && self.backup_in.as_ref().is_some_and(|it| !it.is_empty())
+        {
+            Some("--backup-in needs --backup-to")
+        } else if !self.backup_to.is_empty() && FileRecipients::new(self.backup_to.clone()).is_err()
+        {
+            Some(
+                "--backup-to takes at most 8 recipients, which must be all classical or all post-quantum",
+            )
+        } else if self.keyring_unwrap && self.keyring_identity.is_none() {
+            Some("--keyring-unwrap needs --keyring-identity")
         } else if self.import_keys && self.keyring_access == KeyringAccess::Read {
             Some("--import-keys writes to the keyring, which --keyring-access=read forbids")
         } else if self.leader_elect_retry_period >= self.leader_elect_renew_deadline

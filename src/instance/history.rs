@@ -89,6 +89,11 @@ impl KeyHistory {
             && (!self.replaced.contains(&key) || self.lost(stored).is_empty())
     }
 
+    /// Whether a newer key has been offered in its place.
+    pub fn is_replaced(&self, key: Fingerprint) -> bool {
+        self.replaced.contains(&key)
+    }
+
     /// The kinds of which a new key must come with the retirement of `doomed`: that one seals, or is
     /// lost and all that keeps a replaced key from sealing again. The last key of a kind that is not
     /// `kept` needs none, which is how a keyring gets rid of that kind.
@@ -111,10 +116,16 @@ impl KeyHistory {
     }
 
     /// Home's record for a controller that has the keys of `known`, while a restart would find
-    /// those of `stored`. It lists keys of every kind, and offers only those that are `kept`.
-    pub fn record(&self, known: &Keyring, stored: &Keyring, kept: &[EnvelopeKind]) -> KeyRecord {
+    /// those of `stored`. It lists every key, and offers those of `sealing` that are safe.
+    pub fn record<'a>(
+        &self,
+        known: &Keyring,
+        stored: &Keyring,
+        sealing: impl Iterator<Item = &'a Key>,
+    ) -> KeyRecord {
+        let sealing = sealing.collect_vec();
         let offered = |kind| {
-            let sealing = known.sealing_key(kind).filter(|_| kept.contains(&kind));
+            let sealing = sealing.iter().copied().find(|key| key.kind() == kind);
             sealing.filter(|key| self.may_offer(key.fingerprint(), stored))
         };
         let lost = self.lost(stored);
@@ -140,7 +151,9 @@ impl KeyHistory {
         let has_age = known.has_kind(EnvelopeKind::Age);
         if record.certificate.is_none() || !record.lost.is_empty() || has_age {
             let is_older_age_key = |key: &Key| {
-                key.kind() == EnvelopeKind::Age && known.state(key) == KeyState::Opening
+                key.kind() == EnvelopeKind::Age
+                    && known.state(key) == KeyState::Opening
+                    && !sealing.contains(&key)
             };
             let listed = record.listed_keys().filter(|key| {
                 self.replaced.contains(key) || known.get(key).is_some_and(is_older_age_key)
@@ -181,7 +194,7 @@ mod tests {
     fn record_of(keyring: &Keyring) -> KeyRecord {
         let mut history = KeyHistory::new(&namespace("home"));
         history.absorb_keyring(keyring);
-        history.record(keyring, keyring, &EnvelopeKind::ALL)
+        history.record(keyring, keyring, keyring.sealing_keys())
     }
 
     fn verdict(home: &KeyRecord, dev: &KeyRecord, stored: &Keyring) -> KeyRecord {
@@ -189,7 +202,7 @@ mod tests {
         history.absorb(&namespace("home"), home);
         history.absorb_keyring(stored);
         history.absorb(&namespace("dev"), dev);
-        history.record(stored, stored, &EnvelopeKind::ALL)
+        history.record(stored, stored, stored.sealing_keys())
     }
 
     #[test]
@@ -324,7 +337,7 @@ mod tests {
             history.absorb(&there, &forged);
             assert!(history.covers(&there, &forged));
         }
-        let keys = history.record(&Keyring::default(), &Keyring::default(), &[]);
+        let keys = history.record(&Keyring::default(), &Keyring::default(), std::iter::empty());
         let entries = Published { keys, ..Published::default() }.entries();
         assert!(entries.values().map(String::len).sum::<usize>() < 1 << 19);
     }

@@ -1,6 +1,7 @@
 //! What an instance is: its settings, its permissions and manifests, what it publishes, and the
 //! rules for lost keys and for claims. Both programs go by this, and it does no I/O.
 
+mod backup;
 mod claim;
 mod cluster;
 mod definition;
@@ -18,6 +19,7 @@ mod settings;
 mod tests;
 mod workload;
 
+pub use backup::{BACKUP_ENTRY, Backup, BackupRules, Listing, export_text};
 pub use claim::{Claim, Holder, UNLABELLED_CLAIM};
 pub use cluster::{CRD_NAME, cluster_manifests};
 pub use definition::Instance;

@@ -18,6 +18,8 @@ pub enum Place {
     Joined,
     /// The namespace of `--join-from`.
     Requests,
+    /// With `--backup-to`: home, and each namespace of `--backup-in`.
+    Backup,
     /// All namespaces, through a ClusterRole. Only `--all-namespaces` has this.
     Cluster,
 }
@@ -29,6 +31,7 @@ pub(super) enum Name {
     UnlabelledClaim,
     NamespaceList,
     Keyring,
+    Backup,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +57,7 @@ const CORE: &str = "";
 const SEALED: &str = "bitnami.com";
 const COORDINATION: &str = "coordination.k8s.io";
 
-// RBAC cannot limit `create` to a name, so it has rows of its own.
+// RBAC cannot limit a plain `create` to a name, so it has rows of its own.
 pub(super) const TABLE: &[Row] = &[
     Row {
         places: &[Place::Watched, Place::Cluster],
@@ -145,6 +148,15 @@ pub(super) const TABLE: &[Row] = &[
         name: Name::Any,
         verbs: &["list", "watch"],
         reason: "see the requests to join",
+    },
+    Row {
+        places: &[Place::Backup],
+        when: When::Always,
+        group: CORE,
+        resource: "configmaps",
+        name: Name::Backup,
+        verbs: &["list", "watch", "update", "create", "patch"],
+        reason: "keep the encrypted backup, which is made by an apply so that its name can be checked",
     },
     Row {
         places: &[Place::Cluster],
@@ -245,7 +257,13 @@ impl Instance {
         [(Place::Home, &self.home), (Place::Keyring, &self.keyring.namespace)]
             .into_iter()
             .chain(self.joining.iter().map(|rules| (Place::Requests, &rules.from)))
+            .chain(self.backup_places().map(|namespace| (Place::Backup, namespace)))
             .chain(watched)
+    }
+
+    /// None if it keeps no backup.
+    pub fn backup_places(&self) -> impl Iterator<Item = &Namespace> {
+        self.backup.iter().flat_map(|rules| rules.places(&self.home))
     }
 
     /// For a namespace on the list.
@@ -273,6 +291,7 @@ impl Instance {
             Place::Watched | Place::Pinned | Place::Cluster => "unseal",
             Place::Joined => "joined",
             Place::Requests => "requests",
+            Place::Backup => "backup",
         };
         // With home in the name, two instances that share an id never overwrite each other's.
         let name = format!("{}.{}.{suffix}", self.name(), self.home);
@@ -351,6 +370,7 @@ impl Instance {
             Name::Instance => Some(self.name()),
             Name::UnlabelledClaim => Some(UNLABELLED_CLAIM.to_owned()),
             Name::NamespaceList => self.list.as_ref().map(ToString::to_string),
+            Name::Backup => Some(self.id.backup_name()),
             Name::Keyring => Some(self.keyring.name.to_string()),
         }
     }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::backup::BackupRules;
 use super::flags::Flags;
 use super::joining::JoinRules;
 use crate::api::{ControllerId, KeyringRef, Namespace, ObjectName};
-use crate::crypto::EnvelopeKind;
+use crate::crypto::{EnvelopeKind, FileRecipients};
 use crate::keyring::{KeySettings, RenewalPolicy};
 
 #[derive(Clone)]
@@ -72,6 +73,16 @@ impl Settings {
     /// Each once, and RSA first.
     pub fn envelopes(&self) -> Vec<EnvelopeKind> {
         EnvelopeKind::ALL.into_iter().filter(|kind| self.flags.envelopes.contains(kind)).collect()
+    }
+
+    pub fn backup_rules(&self) -> Option<BackupRules> {
+        let to = FileRecipients::new(self.flags.backup_to.clone()).ok()?;
+        Some(BackupRules { to, also_in: self.flags.backup_in.clone().unwrap_or_default() })
+    }
+
+    /// Whether the keyring is to be stored wrapped.
+    pub fn wraps_keyring(&self) -> bool {
+        self.flags.keyring_identity.is_some() && !self.flags.keyring_unwrap
     }
 
     pub fn key_settings(&self) -> KeySettings {

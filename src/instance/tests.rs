@@ -35,6 +35,7 @@ fn table_row(row: &Row) -> String {
         Name::Instance => "`tenantseal-<id>`",
         Name::UnlabelledClaim => "`tenantseal.unlabelled`",
         Name::NamespaceList => "the list's",
+        Name::Backup => "`tenantseal-<id>.backup`",
         Name::Keyring => "the keyring's",
     };
     let when = match row.when {
@@ -54,7 +55,7 @@ fn permissions_page() -> String {
          A controller holds these rights through Roles. Only with `--all-namespaces` does it hold \
          those marked \"cluster\", through a ClusterRole. A pinned or joined namespace also has the \
          rights marked \"watched\", and a joined one has them whatever the flags. \"Requests\" is the \
-         namespace of `--join-from`.\n\n\
+         namespace of `--join-from`, and \"backup\" is home and each of `--backup-in`, with `--backup-to`.\n\n\
          | Namespace | Resource | Name | Verbs | Only with | In order to |\n\
          |---|---|---|---|---|---|\n{}",
         TABLE.iter().map(table_row).join("")
@@ -95,7 +96,10 @@ fn arguments_read_back_as_the_same_instance() {
         scopes: Some([ScopeKind::Strict, ScopeKind::Tenant].into()),
     });
     let host = Instance { joining, copy_from: example().watched, watched: [].into(), ..example() };
-    for instance in [reader, importer, host] {
+    let [(identity, _), _] = crate::crypto::Identities::examples();
+    let rules = BackupRules { to: identity.recipients().unwrap(), also_in: example().watched };
+    let careful = Instance { backup: Some(rules), ..host.clone() };
+    for instance in [reader, importer, host, careful] {
         let flags = Flags::read(instance.args(), |_| None).unwrap();
         assert_eq!(Instance::of(&Settings::new(flags, &instance.home)), instance);
     }

@@ -5,10 +5,13 @@
 //! | `tenantseal-keyring-format` | `1` or `2` |
 //! | `tls.crt`, `tls.key` | the sealing RSA pair; in format 2, empty if there is none |
 //! | `key-<id>.crt`, `key-<id>.key` | one pair, as PEM |
-//! | `key-<id>.json` | its `activatesAt`; `rankedAt` if that differs; `switch` if it was ever disabled |
+//! | `key-<id>.json` | its `activatesAt`; `rankedAt` if that differs; `switch` if it was ever disabled; `urgent` |
 //! | `age-<id>.key`, `age-<id>.json` | format 2: one age identity, and the same record |
 //! | `age-sealing` | format 2: the `<id>` of the age key that seals |
 //! | `retired-<id>` | a tombstone: the time of retirement |
+//! | `noted-retired-<id>` | the same on a backup's word alone |
+//!
+//! Format 3 is one of those two inside an age file: see [`super::wrapping`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,11 +20,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::key::Switch;
+use super::wrapping::{self, Unwrapped};
 use super::{Key, Keyring};
 use crate::api::{Plaintext, Secret, label};
-use crate::crypto::{Certificate, EnvelopeKind, Fingerprint, KeyError, PrivateKey};
+use crate::crypto::{
+    AgeFileError, Certificate, EnvelopeKind, FileRecipients, Fingerprint, Identities, KeyError,
+    PrivateKey,
+};
 
-const FORMAT_ITEM: &str = "tenantseal-keyring-format";
+pub(super) const FORMAT_ITEM: &str = "tenantseal-keyring-format";
 const RSA_FORMAT: &str = "1";
 /// A release that knows only RSA must not write to it, nor make a backup that lacks its age keys.
 const AGE_FORMAT: &str = "2";
@@ -30,6 +37,7 @@ pub(super) const TLS_CERTIFICATE: &str = "tls.crt";
 pub(super) const TLS_KEY: &str = "tls.key";
 const AGE_SEALING: &str = "age-sealing";
 const TOMBSTONE_PREFIX: &str = "retired-";
+const NOTED_PREFIX: &str = "noted-retired-";
 /// A damaged item moves here when a good copy takes its place.
 const DAMAGED_PREFIX: &str = "damaged-";
 
@@ -37,10 +45,14 @@ const DAMAGED_PREFIX: &str = "damaged-";
 pub enum FormatError {
     #[error("it is not a tenantseal keyring: it has no item {FORMAT_ITEM}")]
     NotAKeyring,
-    #[error(
-        "its format is not {RSA_FORMAT} or {AGE_FORMAT}, which this release knows; upgrade tenantseal"
-    )]
+    #[error("its format is not 1, 2 or 3, which this release knows; upgrade tenantseal")]
     UnknownVersion,
+    #[error(
+        "it is wrapped with age: a command needs --identity FILE, and a controller --keyring-identity"
+    )]
+    NeedsIdentity,
+    #[error("it is wrapped with age, and {0}")]
+    Wrapping(#[from] AgeFileError),
     #[error("item {0} is missing")]
     MissingItem(String),
     #[error("item {item}: {cause}")]
@@ -65,6 +77,8 @@ struct Record {
     ranked_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     switch: Option<Switch>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    urgent: bool,
 }
 
 pub fn is_keyring(secret: &Secret) -> bool {
@@ -78,6 +92,7 @@ pub struct StoredKeyring {
     /// What could not be read. It stays in the Secret.
     pub damage: Vec<FormatError>,
     secret: Secret,
+    unwrapped: Option<Unwrapped>,
 }
 
 impl StoredKeyring {
@@ -92,26 +107,31 @@ impl StoredKeyring {
             ..ObjectMeta::default()
         };
         let secret = Secret { metadata, type_: Some(TLS_TYPE.to_owned()), ..Secret::default() };
-        Self { keyring: Keyring::default(), damage: Vec::new(), secret }
+        Self { keyring: Keyring::default(), damage: Vec::new(), secret, unwrapped: None }
+    }
+
+    /// The identities are for a wrapped one.
+    pub fn open(secret: Secret, identities: &Identities) -> Result<Self, FormatError> {
+        if !wrapping::is_wrapped(&secret) {
+            return Self::read(secret);
+        }
+        let unwrapped = Unwrapped::of(&secret, identities)?;
+        let Self { keyring, damage, .. } = Self::read(unwrapped.secret.clone())?;
+        Ok(Self { keyring, damage, secret, unwrapped: Some(unwrapped) })
     }
 
     pub fn read(secret: Secret) -> Result<Self, FormatError> {
+        if wrapping::is_wrapped(&secret) {
+            return Err(FormatError::NeedsIdentity);
+        }
         let format = secret.data.get(FORMAT_ITEM).ok_or(FormatError::NotAKeyring)?;
         let format = format.expose().trim_ascii();
         if ![RSA_FORMAT, AGE_FORMAT].map(str::as_bytes).contains(&format) {
             return Err(FormatError::UnknownVersion);
         }
         let (mut keyring, mut damage) = (Keyring::default(), Vec::new());
-        for (item, value) in &secret.data {
-            if let Some(fingerprint) =
-                item.strip_prefix(TOMBSTONE_PREFIX).and_then(Fingerprint::from_hex)
-            {
-                // The name alone retires the key; the date only informs.
-                let date =
-                    str::from_utf8(value.expose()).ok().and_then(|text| text.trim().parse().ok());
-                keyring.retired.insert(fingerprint, date.unwrap_or(Timestamp::UNIX_EPOCH));
-            }
-        }
+        keyring.retired.extend(dated_items(&secret, TOMBSTONE_PREFIX));
+        dated_items(&secret, NOTED_PREFIX).for_each(|(key, at)| keyring.note_retirement(key, at));
         for kind in EnvelopeKind::ALL {
             for key in read_keys(&secret, kind, &mut damage) {
                 keyring.insert(key);
@@ -142,12 +162,17 @@ impl StoredKeyring {
             }
         }
         keyring.sealing = keyring.latest_of(sealing.into_iter());
-        Ok(Self { keyring, damage, secret })
+        Ok(Self { keyring, damage, secret, unwrapped: None })
     }
 
     /// The Secret as it was read, with its resourceVersion.
     pub fn secret(&self) -> &Secret {
         &self.secret
+    }
+
+    /// None unless it is wrapped.
+    pub fn wrapped_to(&self) -> Option<&FileRecipients> {
+        self.unwrapped.as_ref().map(|unwrapped| &unwrapped.to)
     }
 
     pub fn exists(&self) -> bool {
@@ -161,6 +186,32 @@ impl StoredKeyring {
     /// The Secret that stores `keyring` in place of this one. Only a tombstone removes anything,
     /// and the resourceVersion stays, so writing it is a compare-and-swap.
     pub fn with(&self, keyring: &Keyring) -> Result<Secret, FormatError> {
+        self.rewrapped(keyring, self.wrapped_to())
+    }
+
+    /// The same, but wrapped to these recipients or, with none, in clear.
+    pub fn rewrapped(
+        &self,
+        keyring: &Keyring,
+        to: Option<&FileRecipients>,
+    ) -> Result<Secret, FormatError> {
+        let before = self.unwrapped.as_ref();
+        let mut secret = self.in_clear(before.map_or(&self.secret, |it| &it.secret), keyring)?;
+        if let Some(to) = to {
+            // Encrypting gives other bytes each time, so what is right already must stay.
+            match before.filter(|it| it.is_tidy && it.to == *to && it.secret.data == secret.data) {
+                Some(_) => secret.data.clone_from(&self.secret.data),
+                None => wrapping::wrap(&mut secret, to)?,
+            }
+            wrapping::drop_copies(&mut secret);
+        }
+        if secret.value_bytes() > Secret::MAX_BYTES {
+            return Err(FormatError::TooLarge);
+        }
+        Ok(secret)
+    }
+
+    fn in_clear(&self, before: &Secret, keyring: &Keyring) -> Result<Secret, FormatError> {
         if !keyring.can_seal() {
             return Err(FormatError::NoSealingKey);
         }
@@ -168,9 +219,15 @@ impl StoredKeyring {
         for key in keyring.keys.values() {
             items.extend(key_items(key)?);
         }
-        for (fingerprint, at) in &keyring.retired {
-            let item = format!("{TOMBSTONE_PREFIX}{}", fingerprint.to_hex());
-            items.insert(item, at.to_string().as_str().into());
+        for (prefix, dates) in
+            [(TOMBSTONE_PREFIX, &keyring.retired), (NOTED_PREFIX, &keyring.noted)]
+        {
+            for (fingerprint, at) in dates {
+                items.insert(
+                    format!("{prefix}{}", fingerprint.to_hex()),
+                    at.to_string().as_str().into(),
+                );
+            }
         }
         // The Secret's type demands both items.
         let rsa = keyring.sealing_key(EnvelopeKind::Rsa);
@@ -182,13 +239,13 @@ impl StoredKeyring {
             items.insert(AGE_SEALING.into(), key.fingerprint().to_hex().as_str().into());
         }
 
-        let mut secret = self.secret.clone();
+        let mut secret = before.clone();
         for item in self.damage.iter().filter_map(FormatError::damaged_item) {
-            if let (Some(old), true) = (self.secret.data.get(item), items.contains_key(item)) {
+            if let (Some(old), true) = (before.data.get(item), items.contains_key(item)) {
                 set_aside(&mut secret, item, old);
             }
         }
-        secret.data.remove(AGE_SEALING);
+        secret.data.retain(|item, _| item != AGE_SEALING && !item.starts_with(NOTED_PREFIX));
         secret.data.extend(items);
         secret.data.retain(|item, _| {
             let mut owner = EnvelopeKind::ALL.into_iter().filter_map(|kind| key_of(kind, item));
@@ -201,9 +258,6 @@ impl StoredKeyring {
             .insert(FORMAT_ITEM.into(), if has_age { AGE_FORMAT } else { RSA_FORMAT }.into());
         let labels = secret.metadata.labels.get_or_insert_default();
         labels.insert(label::KEY.to_owned(), label::KEY_ACTIVE.to_owned());
-        if secret.value_bytes() > Secret::MAX_BYTES {
-            return Err(FormatError::TooLarge);
-        }
         Ok(secret)
     }
 }
@@ -217,6 +271,17 @@ impl FormatError {
             _ => None,
         }
     }
+}
+
+/// The name alone counts; the date only informs.
+fn dated_items(secret: &Secret, prefix: &str) -> impl Iterator<Item = (Fingerprint, Timestamp)> {
+    secret.data.iter().filter_map(move |(item, value)| {
+        let date = str::from_utf8(value.expose()).ok().and_then(|text| text.trim().parse().ok());
+        Some((
+            Fingerprint::from_hex(item.strip_prefix(prefix)?)?,
+            date.unwrap_or(Timestamp::UNIX_EPOCH),
+        ))
+    })
 }
 
 fn set_aside(secret: &mut Secret, item: &str, value: &Plaintext) {
@@ -244,7 +309,12 @@ fn key_of(kind: EnvelopeKind, item: &str) -> Option<Fingerprint> {
 
 pub(super) fn key_items(key: &Key) -> Result<Vec<(String, Plaintext)>, KeyError> {
     let ranked_at = Some(key.ranked_at).filter(|at| *at != key.activates_at);
-    let record = Record { activates_at: key.activates_at, ranked_at, switch: key.switch };
+    let record = Record {
+        activates_at: key.activates_at,
+        ranked_at,
+        switch: key.switch,
+        urgent: key.is_urgent,
+    };
     let record = serde_json::to_vec(&record).map_err(|_| KeyError::Library("write a record"))?;
     let name = |extension| key_item(key.kind(), key.fingerprint(), extension);
     let mut items =
@@ -313,9 +383,9 @@ fn read_key(
         .get(&record_name)
         .and_then(|value| serde_json::from_slice(value.expose()).ok())
     {
-        Some(Record { activates_at, ranked_at, switch }) => {
+        Some(Record { activates_at, ranked_at, switch, urgent }) => {
             key.ranked_at = ranked_at.unwrap_or(activates_at);
-            (key.activates_at, key.switch) = (activates_at, switch)
+            (key.activates_at, key.switch, key.is_urgent) = (activates_at, switch, urgent)
         }
         None => damage.push(FormatError::DamagedRecord(record_name)),
     }

@@ -18,6 +18,8 @@ pub struct Key {
     pub(super) ranked_at: Timestamp,
     /// The last time that the key was switched off or on again; the latest switch wins a merge.
     pub(super) switch: Option<Switch>,
+    /// No older key may go on sealing while this one waits for its backup.
+    pub(super) is_urgent: bool,
 }
 
 #[derive(
@@ -60,7 +62,14 @@ impl Key {
         certificate: Option<Certificate>,
         at: Timestamp,
     ) -> Self {
-        Self { private_key, certificate, activates_at: at, ranked_at: at, switch: None }
+        Self {
+            private_key,
+            certificate,
+            activates_at: at,
+            ranked_at: at,
+            switch: None,
+            is_urgent: false,
+        }
     }
 
     /// A pair from elsewhere, active from its certificate's start. None if they do not match.
@@ -132,5 +141,6 @@ impl Key {
         self.activates_at = self.activates_at.max(other.activates_at);
         self.ranked_at = self.ranked_at.max(other.ranked_at);
         self.switch = self.switch.max(other.switch);
+        self.is_urgent |= other.is_urgent;
     }
 }

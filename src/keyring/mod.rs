@@ -7,13 +7,16 @@ pub mod examples;
 mod format;
 mod key;
 mod renewal;
+mod restoring;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod trial_order;
+mod wrapping;
 
 use std::collections::BTreeMap;
 
+pub use backup::{Carried, Retirement};
 pub use bitnami::KeyOrder;
 pub use format::{FormatError, StoredKeyring, is_keyring};
 use itertools::Itertools;
@@ -22,6 +25,7 @@ pub use key::{Key, KeyState};
 pub use renewal::{RenewalPolicy, RenewalReason};
 pub use settings::KeySettings;
 pub use trial_order::TrialOrder;
+pub use wrapping::{WRAPPED_ITEM, is_wrapped};
 
 use crate::crypto::{EnvelopeKind, Fingerprint, PrivateKey};
 
@@ -30,6 +34,9 @@ pub struct Keyring {
     keys: BTreeMap<Fingerprint, Key>,
     /// Tombstones, with the time of retirement. One wins every merge.
     retired: BTreeMap<Fingerprint, Timestamp>,
+    /// Absent keys that a backup calls retired, where that could not be checked. Such a note keeps
+    /// a key out of imports. It erases nothing, hides no loss, and goes when the key comes.
+    noted: BTreeMap<Fingerprint, Timestamp>,
     /// One key of each kind seals. Stored rather than read off the clock, so that all replicas
     /// agree on it.
     sealing: BTreeMap<EnvelopeKind, Fingerprint>,
@@ -92,6 +99,7 @@ impl Keyring {
     pub fn insert(&mut self, key: Key) -> bool {
         let is_new = !self.accounts_for(&key.fingerprint());
         if is_new {
+            self.noted.remove(&key.fingerprint());
             self.keys.insert(key.fingerprint(), key);
         }
         is_new
@@ -114,10 +122,27 @@ impl Keyring {
         }
     }
 
+    /// As [`Self::renew`] with no delay, for when the keys before it may have leaked.
+    pub fn renew_urgently(&mut self, key: Key, now: Timestamp) {
+        self.renew(Key { is_urgent: true, ..key }, now, std::time::Duration::ZERO);
+    }
+
+    /// The sealing key of this kind, then each older one that may stand in for it, newest first.
+    pub fn line_of(&self, kind: EnvelopeKind) -> impl Iterator<Item = &Key> {
+        let sealing = self.sealing_key(kind).map(Key::rank);
+        let in_line = move |key: &&Key| key.kind() == kind && Some(key.rank()) <= sealing;
+        self.keys()
+            .into_iter()
+            .filter(in_line)
+            .take_while_inclusive(|key| !key.is_urgent)
+            .filter(|key| key.is_enabled())
+    }
+
     /// Erases a key for good. A fingerprint that is not present gets its tombstone too, which is
     /// how a lost key is given up. To retire the sealing key, [`Self::renew`] first.
     pub fn retire(&mut self, fingerprint: Fingerprint, now: Timestamp) {
         self.keys.remove(&fingerprint);
+        self.noted.remove(&fingerprint);
         self.retired.entry(fingerprint).or_insert(now);
         self.advance(now);
     }
@@ -137,6 +162,7 @@ impl Keyring {
         }
         for (retired, at) in &backup.retired {
             if !self.keys.contains_key(retired) {
+                self.noted.remove(retired);
                 self.retired.entry(*retired).or_insert(*at);
             }
         }
@@ -166,6 +192,11 @@ impl Keyring {
                 .or_insert_with(|| key.clone());
         }
         self.keys.retain(|fingerprint, _| !self.retired.contains_key(fingerprint));
+        for (fingerprint, at) in
+            std::mem::take(&mut self.noted).into_iter().chain(other.noted.clone())
+        {
+            self.note_retirement(fingerprint, at);
+        }
         self.sealing = self.latest_of(self.sealing.values().chain(other.sealing.values()).copied());
     }
 

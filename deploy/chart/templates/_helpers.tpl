@@ -26,6 +26,13 @@ tenantseal-{{ include "tenantseal.id" . }}
 {{ dig "from" "" (.Values.join | default dict) }}
 {{- end }}
 
+{{/* One namespace a line; nothing if no backup is kept. */}}
+{{- define "tenantseal.backupPlaces" -}}
+{{- with .Values.backup }}
+{{- if .to }}{{ append (.in | default list) $.Release.Namespace | uniq | join "\n" }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "tenantseal.keyringNamespace" -}}
 {{ .Values.keyring.namespace | default .Release.Namespace }}
 {{- end }}

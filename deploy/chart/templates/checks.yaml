@@ -12,6 +12,25 @@
     {{- fail "`keyring.access: read` needs the `keyring.name` to read" }}
   {{- end }}
 {{- end }}
+{{- with .Values.backup }}
+  {{- if and .in (not .to) }}
+    {{- fail "`backup.in` needs `backup.to`" }}
+  {{- end }}
+  {{- /* The schema would print the value, and a private key may have been pasted there. */}}
+  {{- $kinds := list }}
+  {{- range .to }}
+    {{- if not (regexMatch "^age1[a-z0-9]{58,}$" .) }}
+      {{- fail "`backup.to` takes age recipients, which start with age1; `age-keygen -y FILE` prints one" }}
+    {{- end }}
+    {{- $kinds = append $kinds (hasPrefix "age1pq1" .) | uniq }}
+  {{- end }}
+  {{- if gt (len $kinds) 1 }}
+    {{- fail "the recipients in `backup.to` must be all classical or all post-quantum" }}
+  {{- end }}
+{{- end }}
+{{- if and .Values.keyring.unwrap (not .Values.keyring.identityFile) }}
+  {{- fail "`keyring.unwrap` needs `keyring.identityFile`" }}
+{{- end }}
 {{- with .Values.join }}
   {{- if and (or .from .namespaces .scopes) (not (and .from .namespaces)) }}
     {{- fail "joining needs both `join.from` and `join.namespaces`" }}
@@ -28,7 +47,7 @@
 {{- $reserved := list "--namespace" "--kubeconfig" "--controller-id" "--watch-namespaces"
   "--watch-namespaces-from" "--additional-namespaces" "--all-namespaces" "--keyring" "--keyring-access"
   "--claim-unlabelled" "--import-keys" "--listen-addr" "--listen-metrics-addr"
-  "--join-from" "--join-namespaces" "--join-scopes" "--copy-from" }}
+  "--join-from" "--join-namespaces" "--join-scopes" "--copy-from" "--backup-to" "--backup-in" }}
 {{- range .Values.extraArgs }}
   {{- $flag := splitList "=" . | first }}
   {{- if has $flag $reserved }}
@@ -48,6 +67,10 @@
     {{- $id := dig "labels" "tenantseal.dev/controller-id" "" .metadata }}
     {{- if and $isOurs $isController }}
       {{- $args := (first .spec.template.spec.containers).args }}
+      {{- $wraps := and (contains "--keyring-identity" (join " " $args)) (not (has "--keyring-unwrap" $args)) }}
+      {{- if and $wraps (not $.Values.keyring.identityFile) (not (contains "--keyring-identity" (join " " $.Values.extraArgs))) }}
+        {{- fail "this release's keyring is wrapped: keep `keyring.identityFile`, or first upgrade with `keyring.unwrap: true`" }}
+      {{- end }}
       {{- $keyring := printf "--keyring=%s/%s" (include "tenantseal.keyringNamespace" $) (include "tenantseal.keyringName" $) }}
       {{- $startsManaging := and (has "--keyring-access=read" $args) (ne $.Values.keyring.access "read") }}
       {{- if ne $id (include "tenantseal.id" $) }}

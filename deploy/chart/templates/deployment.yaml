@@ -23,7 +23,7 @@ spec:
       {{- if .Values.userNamespace }}
       hostUsers: false
       {{- end }}
-      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "volumes" "initContainers" }}
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}
@@ -54,6 +54,18 @@ spec:
             {{- with .Values.copyFrom }}
             - --copy-from={{ . | uniq | sortAlpha | join "," }}
             {{- end }}
+            {{- if include "tenantseal.backupPlaces" . }}
+            - --backup-to={{ .Values.backup.to | uniq | sortAlpha | join "," }}
+            {{- with .Values.backup.in }}
+            - --backup-in={{ . | uniq | sortAlpha | join "," }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.keyring.identityFile }}
+            - {{ print "--keyring-identity=" . | toJson }}
+            {{- end }}
+            {{- if .Values.keyring.unwrap }}
+            - --keyring-unwrap
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
@@ -74,3 +86,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          {{- with .Values.volumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
+        {{- range .Values.sidecars }}
+        - {{ toJson . }}
+        {{- end }}

@@ -26,6 +26,10 @@
 {{- end }}
 {{- end }}
 
+{{- define "tenantseal.rules.backup" }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "tenantseal.name" . }}.backup], verbs: [list, watch, update, create, patch]}
+{{- end }}
+
 {{- define "tenantseal.rules.requests" }}
 {{- include "tenantseal.rules.publish" . }}
 - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
@@ -49,6 +53,7 @@ kind: ServiceAccount
 {{- $places := dict
   "home" (list .Release.Namespace)
   "keyring" (list (include "tenantseal.keyringNamespace" .))
+  "backup" (include "tenantseal.backupPlaces" . | splitList "\n" | compact)
   "requests" (list (include "tenantseal.joinFrom" .) | compact)
   "unseal" (include "tenantseal.watched" . | splitList "\n") }}
 {{- range $place, $namespaces := $places }}

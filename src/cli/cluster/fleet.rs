@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 
+use super::backups::held_by;
 use super::installed::{Installed, deployments, id_of, labelled};
 use super::objects::Explain;
 use super::sealed::{Copies, sealed_secrets};
@@ -51,6 +52,8 @@ pub struct Summary {
     pub failing_objects: usize,
     /// Of the key that is offered.
     key_created_at: Option<Timestamp>,
+    /// None if it keeps no backup.
+    keys_without_backup: Option<usize>,
     /// What is wrong with the instance itself.
     pub troubles: Vec<String>,
 }
@@ -116,7 +119,7 @@ impl ConfigMaps {
 }
 
 impl Summary {
-    pub const HEADING: [&str; 9] = [
+    pub const HEADING: [&str; 10] = [
         "HOME",
         "ID",
         "VERSION",
@@ -125,6 +128,7 @@ impl Summary {
         "OBJECTS",
         "FAILING",
         "KEY AGE",
+        "BACKUP",
         "TROUBLE",
     ];
 
@@ -160,7 +164,15 @@ impl Summary {
                 .map(|rival| format!("{rival} has its id in {there}"))
         });
         let missing_offer = installed.missing_offer(keys);
+        let instance = &installed.instance;
+        let held = |place: &Namespace| {
+            held_by(maps.0.get(&(place.clone(), instance.id.backup_name())), instance)
+        };
+        let held_everywhere = instance.backup_places().map(held).reduce(|all, one| &all & &one);
+        let keys_without_backup = held_everywhere
+            .map(|held| keys.opening.iter().filter(|key| !held.contains(key)).count());
         let troubles = [
+            (keys_without_backup.is_some_and(|count| count > 0), "a backup lacks a key"),
             (ready_replicas == Some(0), "no replica is ready"),
             (installed.ensure_list().is_err(), "its list of namespaces is missing"),
             (!keys.lost.is_empty(), "a key is lost"),
@@ -194,6 +206,7 @@ impl Summary {
                 })
                 .count(),
             key_created_at: keys.certificate.as_ref().map(|certificate| certificate.not_before()),
+            keys_without_backup,
             troubles: troubles
                 .iter()
                 .filter(|(is_so, _)| *is_so)
@@ -203,7 +216,7 @@ impl Summary {
         }
     }
 
-    pub fn cells(&self, trouble: String) -> [String; 9] {
+    pub fn cells(&self, trouble: String) -> [String; 10] {
         let ready =
             self.ready_replicas.map(|ready| format!("{ready}/{}", self.replicas.unwrap_or(1)));
         let or_dash = |cell: Option<String>| cell.unwrap_or("-".into());
@@ -217,6 +230,11 @@ impl Summary {
             self.objects.to_string(),
             self.failing_objects.to_string(),
             or_dash(self.key_created_at.map(age)),
+            match self.keys_without_backup {
+                None => "none".into(),
+                Some(0) => "ok".into(),
+                Some(count) => format!("lacks {count}"),
+            },
             trouble,
         ]
     }

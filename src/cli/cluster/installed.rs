@@ -228,7 +228,7 @@ pub fn id_of(object: &impl ResourceExt) -> Option<ControllerId> {
     object.labels().get(label::CONTROLLER_ID)?.parse().ok()
 }
 
-pub(super) fn labelled(id: Option<&ControllerId>) -> ListParams {
+pub fn labelled(id: Option<&ControllerId>) -> ListParams {
     let value = id.map(|id| format!("={id}")).unwrap_or_default();
     ListParams::default().labels(&format!("{}{value}", label::CONTROLLER_ID))
 }

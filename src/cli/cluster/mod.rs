@@ -1,5 +1,6 @@
 //! What commands that use a cluster share: the connection, and what an instance has there.
 
+pub mod backups;
 pub mod claims;
 pub mod conditions;
 mod connection;

@@ -104,6 +104,9 @@ impl Uninstall {
             ));
         }
         note(format_args!("The keyring {} and every Secret were left in place.", instance.keyring));
+        for place in instance.backup_places() {
+            note(format_args!("So was the backup {place}/{}.", instance.id.backup_name()));
+        }
         Ok(())
     }
 
@@ -153,7 +156,8 @@ async fn scale_to_zero(client: &Client, instance: &Instance) -> Result<()> {
 async fn warn_of_lost_keys(client: &Client, installed: &Installed) {
     // The keyring may be in a namespace that the caller cannot read.
     if let Ok(history) = records::history(client, installed).await
-        && let Ok(stored) = read_keyring(client, &installed.instance.keyring).await
+        && let Ok(stored) =
+            read_keyring(client, &installed.instance.keyring, &Default::default()).await
     {
         for lost in history.lost(&stored.keyring).keys() {
             note(format_args!("warning: {lost} is lost; import a backup before you install again"));

@@ -9,7 +9,8 @@ use super::clear_text;
 use super::held_keys::{self, KeyId};
 use super::{digests, suffix};
 use crate::api::{SealedSecret, Secret, annotation, label};
-use crate::crypto::{AgeRecipient, Certificate, Envelope, Fingerprint, PrivateKey};
+use crate::crypto::{AgeFile, AgeRecipient, Certificate, Envelope, Fingerprint, PrivateKey};
+use crate::instance::Listing;
 use crate::keyring::is_keyring;
 use crate::manifest::objects::{self, SEALED_METADATA, shown};
 use crate::manifest::{Node, Object, Source, Stream, read_bytes};
@@ -24,6 +25,8 @@ pub enum Content<'a> {
     /// Secrets in clear.
     OpenedWith(&'a [PrivateKey]),
     Keys,
+    /// An encrypted backup, with what its header lists.
+    Backup(&'a Listing),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +54,14 @@ impl Loss {
 }
 
 pub fn find(path: &Path, new_text: &str, content: Content) -> Vec<Loss> {
-    let source = read_bytes(path).and_then(|bytes| Source::of_file(path, &bytes));
+    let bytes = read_bytes(path);
+    if let (Content::Backup(new), Ok(bytes)) = (content, &bytes)
+        && let Some(old) = AgeFile::read(bytes).and_then(|file| Listing::of(&file.ok()?))
+    {
+        let lost = old.lost_to(new).into_iter();
+        return lost.map(|key| Loss::new(Weight::Key, format!("private key {key}"))).collect();
+    }
+    let source = bytes.and_then(|bytes| Source::of_file(path, &bytes));
     let Ok(source) = source else {
         let what = "its content (unreadable, so perhaps a backup of keys)";
         return vec![Loss::new(Weight::Key, what)];
@@ -171,7 +181,7 @@ impl<'a> Output<'a> {
             Content::OpenedWith(used) => {
                 secret.is_none() || used.iter().any(|key| keys.contains(&Some(key.fingerprint())))
             }
-            Content::Keys => true,
+            Content::Keys | Content::Backup(_) => true,
         };
         Some(keys).filter(|keys| is_guarded && !keys.is_empty())
     }

@@ -4,6 +4,7 @@ pub mod batch;
 pub mod clear_text;
 pub mod digests;
 pub mod editing;
+pub mod encrypted;
 pub mod folders;
 mod held_keys;
 pub mod loose;

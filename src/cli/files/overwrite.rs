@@ -61,7 +61,7 @@ impl Overwrite {
         let copy = temporary_copy(&losses);
         let audience = match content {
             Content::Public | Content::SealedFrom(_) => Audience::Anyone,
-            Content::OpenedWith(_) | Content::Keys => Audience::Owner,
+            Content::OpenedWith(_) | Content::Keys | Content::Backup(_) => Audience::Owner,
         };
         held.write(text.as_bytes(), audience)?;
         if !losses.is_empty() {

@@ -66,6 +66,15 @@ pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> String {
+    table_of(heading, |_| true, rows)
+}
+
+/// With only the columns whose titles pass `is_shown`.
+pub fn table_of<const N: usize>(
+    heading: [&str; N],
+    is_shown: impl Fn(&str) -> bool,
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     let one_line = |cell: String| printable(&cell.replace('\n', " "));
     let rows = std::iter::once(heading.map(str::to_owned)).chain(rows);
     let rows: Vec<[String; N]> = rows.map(|row| row.map(one_line)).collect();
@@ -78,7 +87,10 @@ pub fn table<const N: usize>(
     let pad = |(cell, width): (&String, usize)| {
         cell.clone() + &" ".repeat(width.saturating_sub(cell.chars().count()))
     };
-    let line = |row: &[String; N]| row.iter().zip(widths).map(pad).join("  ").trim_end().to_owned();
+    let line = |row: &[String; N]| {
+        let shown = row.iter().zip(widths).zip(heading).filter(|(_, title)| is_shown(title));
+        shown.map(|(cell, _)| pad(cell)).join("  ").trim_end().to_owned()
+    };
     rows.iter().map(line).join("\n")
 }
 

@@ -35,7 +35,7 @@ impl Run {
     fn new() -> Self {
         let (mut history, keyring) = (KeyHistory::new(&namespace("ours")), keyring(&[0], &[]));
         history.absorb_keyring(&keyring);
-        let keys = history.record(&keyring, &keyring, &EnvelopeKind::ALL);
+        let keys = history.record(&keyring, &keyring, keyring.sealing_keys());
         Self { claimant: Claimant::new(namespace("dev")), history, keys, now: Instant::now() }
     }
 
@@ -112,8 +112,11 @@ fn a_record_that_says_more_is_overwritten_only_once_the_keeper_knows_it() {
     assert!(matches!(run.step(Event::Woke), Action::Write(it) if it.keys == more.without_offers()));
 
     run.history.absorb(&namespace("dev"), &more);
-    run.keys =
-        run.history.record(&keyring(&[0, 2], &[]), &keyring(&[0, 2], &[]), &EnvelopeKind::ALL);
+    run.keys = run.history.record(
+        &keyring(&[0, 2], &[]),
+        &keyring(&[0, 2], &[]),
+        keyring(&[0, 2], &[]).sealing_keys(),
+    );
     assert!(matches!(run.step(Event::Woke), Action::Write(it) if it.keys == run.keys));
 }
 

@@ -18,7 +18,7 @@ pub use cluster_wide::keep_everywhere;
 
 use super::client::{ApiError, Identity, Watch};
 use super::context::{Context, Joins};
-use super::keys::{KeyLink, KeyView};
+use super::keys::{KeyLink, KeyView, keeper};
 use super::runtime::{Backoff, logging, waiting};
 use crate::api::Namespace;
 use crate::instance::{Claim, Coverage, Holder, Published};
@@ -126,8 +126,7 @@ impl<C: Carrier> ClaimTask<C> {
                 Action::Wait(time) => return time,
                 Action::TellKeeper(record) => {
                     Box::pin(self.until_identity_is_confirmed()).await;
-                    // It fails only once the keeper has ended, and the process with it.
-                    let _ = self.keys.records.send((self.namespace.clone(), record));
+                    self.keys.tell(keeper::Event::RecordSeen(self.namespace.clone(), record));
                     Event::Woke
                 }
                 Action::Write(published) => {

@@ -37,6 +37,7 @@ pub const FIELD_MANAGER: &str = "tenantseal";
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ATTEMPTS_WHILE_THROTTLED: usize = 5;
 const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
 
 #[derive(Clone)]
 pub struct ApiServer {
@@ -163,6 +164,20 @@ impl ApiServer {
         }
     }
 
+    /// Makes the object if it is absent, and returns it as it is. Unlike for a plain create, RBAC
+    /// can limit that right to one name.
+    pub async fn ensure<T: DeserializeOwned>(
+        &self,
+        within: &Collection,
+        name: &str,
+        object: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        // Under a name of its own, so that it never takes away what an update has set.
+        let url =
+            format!("{}?fieldManager={FIELD_MANAGER}-create&force=true", within.path_of(name));
+        self.exchange(Call::write("create", Method::PATCH, within, url, object)).await
+    }
+
     /// The object's resourceVersion makes this a compare-and-swap.
     pub async fn update<T: DeserializeOwned>(
         &self,
@@ -246,7 +261,7 @@ impl ApiServer {
             .method(call.method.clone())
             .uri(&call.url)
             .header(header::ACCEPT, call.accept)
-            .header(header::CONTENT_TYPE, JSON)
+            .header(header::CONTENT_TYPE, if call.method == Method::PATCH { APPLY } else { JSON })
             .header(
                 header::USER_AGENT,
                 concat!("tenantseal-controller/", env!("CARGO_PKG_VERSION")),

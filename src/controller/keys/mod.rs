@@ -25,12 +25,12 @@ use super::client::{ApiError, ApiServer, Change, Kind, Leadership};
 use super::metrics::KeyringMetrics;
 use super::pool;
 use super::runtime::{logging, waiting};
-use crate::api::{KeyringAccess, Namespace, Secret};
-use crate::instance::{Holder, KeyRecord, Published, Settings};
-use crate::keyring::{Key, Keyring, StoredKeyring};
+use crate::api::{KeyringAccess, Secret};
+use crate::instance::{Holder, Published, Settings};
+use crate::keyring::{Key, Keyring};
 use keeper::{Action, Event, Keeper, Now, ReadFailure, ReplicaRole, Rules};
 use report::Report;
-use store::{Store, WriteError};
+use store::{ReadError, Store, WriteError};
 use survey::Surveyor;
 
 /// Outlives the task that runs it, so that a stop cannot drop the last copy of a key.
@@ -41,7 +41,7 @@ pub struct Keys {
     keeper: Keeper,
     store: Store,
     views: watch::Sender<Option<Arc<KeyView>>>,
-    records: mpsc::UnboundedReceiver<(Namespace, KeyRecord)>,
+    news: mpsc::UnboundedReceiver<Event>,
     log: Log,
 }
 
@@ -64,13 +64,12 @@ impl Keys {
         api: ApiServer,
         metrics: KeyringMetrics,
     ) -> (Self, KeyLink) {
-        let ((views, seen_views), (seen_records, records)) =
+        let ((views, seen_views), (news_sender, news)) =
             (watch::channel(None), mpsc::unbounded_channel());
         let (keeper, store) =
             (Keeper::new(Rules::of(&settings), now()), Store::new(settings.clone()));
-        let keys =
-            Self { settings, api, metrics, keeper, store, views, records, log: Log::default() };
-        (keys, KeyLink { views: seen_views, records: seen_records })
+        let keys = Self { settings, api, metrics, keeper, store, views, news, log: Log::default() };
+        (keys, KeyLink { views: seen_views, news: news_sender })
     }
 
     pub async fn run(
@@ -98,7 +97,7 @@ impl Keys {
             event = tokio::select! {
                 change = waiting::next(&mut keyring_changes) => self.keyring_changed(change),
                 change = waiting::next(&mut home_changes) => self.home_changed(change),
-                Some((namespace, record)) = self.records.recv() => Event::RecordSeen(namespace, record),
+                Some(event) = self.news.recv() => event,
                 import = waiting::next(&mut imports) => Event::Import(import),
                 () = leadership.changed() => role(&leadership),
                 Some(()) = renewal_requests.recv() => Event::RenewalRequested,
@@ -136,9 +135,9 @@ impl Keys {
                 Action::Read => {
                     let found = self.store.read(&self.api).await;
                     self.log.read.report(self.problem(found.as_ref().err()));
-                    Event::Read(found.map_err(|error| match error.is_forbidden() {
-                        true => ReadFailure::Forbidden,
-                        false => ReadFailure::Other,
+                    Event::Read(found.map_err(|error| match error {
+                        ReadError::Api(error) if !error.is_forbidden() => ReadFailure::Other,
+                        _ => ReadFailure::Forbidden,
                     }))
                 }
                 Action::MakeKey(kind) => {
@@ -171,8 +170,7 @@ impl Keys {
         match latest {
             Ok(secret) if self.store.already_has(secret.as_ref()) => Event::Woke,
             other => {
-                let stored =
-                    other.ok().flatten().and_then(|secret| StoredKeyring::read(secret).ok());
+                let stored = other.ok().flatten().and_then(|secret| self.store.open(secret).ok());
                 Event::KeyringChanged(stored.map(|stored| stored.keyring).unwrap_or_default())
             }
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::keeper::Keeper;
 use crate::api::{KeyringAccess, Namespace};
 use crate::controller::metrics::KeyringMetrics;
-use crate::crypto::Certificate;
+use crate::crypto::{AgeFileError, Certificate};
 use crate::instance::{KeyOrigins, Settings};
 use crate::keyring::{FormatError, StoredKeyring};
 
@@ -26,6 +26,8 @@ impl Report<'_> {
         metrics.lost_keys.set(self.keeper.view().map_or(0, |view| view.record.lost.len() as i64));
         metrics.damaged_items.set(stored.map_or(1, |stored| stored.damage.len() as i64));
         metrics.bytes.set(stored.map_or(0, |stored| stored.secret().value_bytes() as i64));
+        let wrapped_to = stored.ok().and_then(StoredKeyring::wrapped_to);
+        metrics.wrapped_to.set(wrapped_to.map_or(0, |to| to.fingerprints().len() as i64));
         // Of two kinds of key, the one that is further behind.
         let kinds = self.settings.envelopes();
         let made = kinds.iter().filter_map(|kind| known.newest_key_made_at(*kind));
@@ -70,14 +72,16 @@ impl Report<'_> {
             let is_withheld =
                 self.keeper.view().is_some_and(|it| it.record.offered(kind).is_none());
             let offer = kind.public_half();
-            if known.sealing_key(kind).is_some() && is_withheld {
+            if self.keeper.awaits_backup(kind) && self.keeper.can_read() {
+                // That takes a moment as a rule, and if not, the backup's own line says why.
+            } else if known.sealing_key(kind).is_some() && is_withheld {
                 alarms.push(format!("no {offer} is offered until that is mended"));
             } else if known.can_seal() && is_withheld && self.is_reader() {
                 alarms.push(format!("no {offer} is offered until a manager makes an {kind} key"));
             }
         }
         match self.stored {
-            Err(FormatError::NotAKeyring) if !known.keys().is_empty() => alarms.push(
+            Err(FormatError::NotAKeyring | FormatError::Wrapping(AgeFileError::Damaged)) if !known.keys().is_empty() => alarms.push(
                 "something else has overwritten it; do not restart: save that Secret and delete it, \
                  and a running manager writes the keys back"
                     .into(),

@@ -26,6 +26,8 @@ pub struct Metrics {
     pub claim_held: Family<Labels<2>, Gauge>,
     pub join_requests: Family<Labels<1>, Gauge>,
     pub copies: Family<Labels<2>, Gauge>,
+    pub backup_current: Family<Labels<1>, Gauge>,
+    pub backup_missing_keys: Family<Labels<1>, Gauge>,
     pub leader: Gauge,
     pub keyring: KeyringMetrics,
 }
@@ -43,6 +45,7 @@ pub struct KeyringMetrics {
     pub lost_keys: Gauge,
     pub damaged_items: Gauge,
     pub bytes: Gauge,
+    pub wrapped_to: Gauge,
     pub key_created: Gauge,
     pub certificate_expiry: Gauge,
     pub renewal_due: Gauge,
@@ -129,6 +132,16 @@ impl Metrics {
                 "Requests to join, by their answer; unreadable is 1 while they cannot be read",
             ),
             copies: plain(ours, "copies", "Copies of the sources in a namespace, by their state"),
+            backup_current: plain(
+                ours,
+                "backup_current",
+                "1 if the backup there is proven to be of the keyring as it is",
+            ),
+            backup_missing_keys: plain(
+                ours,
+                "backup_missing_keys",
+                "Keys that the backup there does not hold",
+            ),
             leader: plain(ours, "leader", "1 if this replica leads"),
             keyring: KeyringMetrics {
                 readable: plain(ours, "keyring_readable", "1 while the keyring can be read"),
@@ -144,6 +157,11 @@ impl Metrics {
                     "Items of the keyring that cannot be read",
                 ),
                 bytes: plain(ours, "keyring_bytes", "Size of the keyring; renewal stops at 921600"),
+                wrapped_to: plain(
+                    ours,
+                    "keyring_wrapped_to",
+                    "Recipients that the keyring is wrapped to; 0 if it is in clear",
+                ),
                 key_created: plain(
                     ours,
                     "key_created_timestamp_seconds",

@@ -5,6 +5,7 @@ use futures::{StreamExt, stream};
 use kube::Client;
 use serde::Serialize;
 
+use super::backups::BACKUP;
 use super::{Check, Checkup, Finding, Level};
 use crate::cli::cluster::fleet::{self, Member, Summary};
 use crate::cli::cluster::site::Site;
@@ -58,8 +59,10 @@ impl Row {
         self.findings.iter().filter(move |finding| finding.level == level)
     }
 
-    fn cells(&self) -> [String; 9] {
-        let mut complaints = self.at(Level::Problem).chain(self.at(Level::Warning));
+    fn cells(&self) -> [String; 10] {
+        // That an instance keeps no backup has a column of its own.
+        let warnings = self.at(Level::Warning).filter(|finding| finding.check != BACKUP.0);
+        let mut complaints = self.at(Level::Problem).chain(warnings);
         let first = complaints.next().map(|it| match it.level {
             Level::Problem => it.message.clone(),
             _ => format!("warning: {}", it.message),

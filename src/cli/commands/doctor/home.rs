@@ -13,7 +13,7 @@ use crate::cli::cluster::objects::{Explain, is_forbidden};
 use crate::cli::cluster::{claims, records};
 use crate::crypto::Fingerprint;
 use crate::instance::{Claim, Instance, Published};
-use crate::keyring::Key;
+use crate::keyring::{FormatError, Key};
 
 const KEYRING: Check = Check("keyring");
 const CERTIFICATE: Check = Check("certificate");
@@ -28,6 +28,7 @@ impl Checkup<'_> {
             .extend(LEADER.outcome(self.leader().await, format_args!("read the Lease in {home}")));
         findings.extend(KEYRING.outcome(self.keyring().await, format_args!("read {keyring}")));
         findings.extend(self.certificate());
+        findings.extend(self.examine_backups().await);
         if self.installed.watches_all_namespaces() {
             findings
                 .extend(Check("claims").outcome(self.locks().await, "read Secrets in kube-public"));
@@ -86,14 +87,25 @@ impl Checkup<'_> {
     async fn keyring(&self) -> Result<Vec<Finding>> {
         let address = &self.installed.instance.keyring;
         let history = records::history(self.client, self.installed).await?;
-        let stored = match read_keyring(self.client, address).await {
+        let stored = match read_keyring(self.client, address, &Default::default()).await {
             Err(error) if is_forbidden(&error) => {
                 let unchecked = KEYRING.forbidden(format_args!("read {address}"));
                 return Ok(self.losses_on_record().chain([unchecked]).collect());
             }
+            Err(error) if error.downcast_ref() == Some(&FormatError::NeedsIdentity) => {
+                let list = self.command("keys list --identity FILE");
+                let unchecked =
+                    KEYRING.not_checked(format_args!("{address} is wrapped; {list} opens it"));
+                return Ok(self
+                    .losses_on_record()
+                    .chain([unchecked])
+                    .chain(self.wrapping(true))
+                    .collect());
+            }
             other => other?,
         };
         let (mut findings, restore) = (Vec::new(), self.restore());
+        findings.extend(self.wrapping(false).filter(|_| stored.exists()));
         for (lost, witness) in history.lost(&stored.keyring) {
             let give_up =
                 if stored.exists() { format!("keys retire {lost}") } else { "keys renew".into() };

@@ -1,5 +1,6 @@
 //! `tenantseal doctor`
 
+mod backups;
 mod fleet;
 mod home;
 mod joins;

@@ -30,14 +30,15 @@ impl Checkup<'_> {
         }
         let mut findings = Vec::new();
         for (namespace, places) in places {
-            let is_only_the_keyrings = places == [Place::Keyring];
-            if !is_only_the_keyrings && self.is_silent(namespace).await {
+            let has_no_record =
+                places.iter().all(|it| matches!(it, Place::Keyring | Place::Backup));
+            if !has_no_record && self.is_silent(namespace).await {
                 findings.push(self.silent(namespace));
                 continue;
             }
             let needs = format_args!("review access in {namespace}, as its admin may");
             findings.extend(RIGHTS.outcome(self.rights(namespace, &places).await, needs));
-            if !is_only_the_keyrings {
+            if !has_no_record {
                 findings.extend(self.examine_contents(namespace).await);
             }
             findings.extend(self.examine_pin(namespace).await);

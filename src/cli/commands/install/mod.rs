@@ -1,11 +1,13 @@
 //! `tenantseal install`
 
+mod backups;
 mod fresh_start;
 mod joins;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
@@ -23,6 +25,7 @@ use crate::instance::{
     Flags, Instance, KeyringAddress, Place, RESERVED_FLAGS, Workload, cluster_manifests, each_flag,
     flag_name, parse_namespace_list,
 };
+use backups::BackupChoices;
 use joins::JoinChoices;
 
 /// A Service's name has at most 63 characters, and starts with `tenantseal-`.
@@ -38,7 +41,7 @@ const MAX_ID_LENGTH: usize = 52;
   tenantseal install -n red-system --image IMAGE -- --key-renew-period=90d")]
 pub struct Install {
     /// Install the CRD and the ClusterRoles that let tenants do the rest
-    #[arg(long, conflicts_with_all = ["image", "watch_namespaces", "replicas", "keyring", "keyring_access", "claim_unlabelled", "import_keys", "user_namespace", "controller_flags", "JoinChoices", "controller_id"])]
+    #[arg(long, conflicts_with_all = ["image", "watch_namespaces", "replicas", "keyring", "keyring_access", "claim_unlabelled", "import_keys", "user_namespace", "controller_flags", "JoinChoices", "BackupChoices", "controller_id"])]
     cluster_admin: bool,
     /// Print the manifests that these flags describe, and contact no cluster
     #[arg(long)]
@@ -77,6 +80,8 @@ struct Choices {
     user_namespace: Option<bool>,
     #[command(flatten)]
     joins: JoinChoices,
+    #[command(flatten)]
+    backups: BackupChoices,
     /// More flags for the controller, in place of those given before
     #[arg(last = true, value_name = "CONTROLLER_FLAG")]
     controller_flags: Vec<String>,
@@ -135,43 +140,32 @@ impl Install {
         }
         let id = site.id.clone().or_else(|| Some(before.as_ref()?.instance.id.clone()));
         let id = id.unwrap_or_else(|| home.clone().into());
-        let (mut instance, workload) = self.choices.resolve(&id, home, before.as_ref())?;
+        let (instance, workload) = self.choices.resolve(&id, home, before.as_ref())?;
 
         let mut manifests = instance.manifests(&workload);
-        let (mut obsolete, mut closed) = (Vec::new(), None);
+        let (mut obsolete, mut closed, mut out_of_reach) = (Vec::new(), None, BTreeSet::new());
         if let Some(before) = &before {
             self.choices.make_up_for_unknowns(before, &instance)?;
             before.guard_list(&mut manifests);
-            // They stay on the list, since they may only be closed to this caller.
-            let unreachable = unreachable(client, &before.instance).await?;
+            // They stay in the settings, since they may only be closed to this caller.
+            out_of_reach = unreachable(client, &before.instance).await?;
+            for namespace in &out_of_reach {
+                warn_of_unreachable(&instance, namespace);
+                manifests.retain(|it| it["metadata"]["namespace"] != namespace.as_str());
+            }
             closed = joins::closed_by(&before.instance, &instance)
-                .filter(|it| !unreachable.contains(*it));
-            obsolete
-                .extend(closed.into_iter().flat_map(|from| instance.grant(Place::Requests, from)));
-            for namespace in unreachable {
-                let advice = match instance.joining.take_if(|rules| rules.from == namespace) {
-                    Some(_) => {
-                        "pass --join-from= to end joining: whoever takes the name could ask to join"
-                            .into()
-                    }
-                    None if instance.pins.contains_key(&namespace) => {
-                        format!("run `tenantseal namespaces remove {namespace} -n {home}`")
-                    }
-                    None => format!(
-                        "run `tenantseal namespaces remove {namespace} -n {home}`: whoever takes the name would get its values"
-                    ),
-                };
-                note(format_args!(
-                    "warning: {namespace} is gone or closed to you, so its Role stays as it is. If it is gone, {advice}."
-                ));
-                manifests
-                    .retain(|manifest| manifest["metadata"]["namespace"] != namespace.as_str());
-                instance.watched.remove(&namespace);
+                .filter(|it| !out_of_reach.contains(*it));
+            let left = before.instance.places().filter(|place| !instance.places().contains(place));
+            for (place, namespace) in left.filter(|(_, it)| !out_of_reach.contains(*it)) {
+                obsolete.extend(instance.grant(place, namespace));
+                if place == Place::Backup {
+                    note(format_args!(
+                        "The backup {namespace}/{} stays, and gets no new key.",
+                        id.backup_name()
+                    ));
+                }
             }
             let old = &before.instance.keyring;
-            if old.namespace != instance.keyring.namespace {
-                obsolete.extend(instance.grant(Place::Keyring, &old.namespace));
-            }
             if *old != instance.keyring {
                 note(format_args!(
                     "warning: the keyring changes from {old} to {}. What was sealed for the old \
@@ -181,9 +175,11 @@ impl Install {
             }
         }
         let preflight = Preflight::new(client).applying(&manifests).deleting(&obsolete);
-        preflight.granting(&instance, instance.places()).check().await?;
-        let requests_in = instance.joining.as_ref().map(|rules| &rules.from);
-        for namespace in instance.watched.iter().chain([home]).chain(requests_in) {
+        let places = || instance.places().filter(|(_, it)| !out_of_reach.contains(*it));
+        preflight.granting(&instance, places()).check().await?;
+        for (_, namespace) in
+            places().filter(|(it, _)| !matches!(it, Place::Keyring | Place::Backup))
+        {
             claims::ensure_id_is_free(client, &instance, namespace).await?;
         }
         fresh_start::ensure_it_hides_no_loss(client, &instance).await?;
@@ -204,7 +200,7 @@ impl Choices {
         id: &ControllerId,
         home: &Namespace,
         before: Option<&Installed>,
-    ) -> Result<(Instance, Workload), Misuse> {
+    ) -> Result<(Instance, Workload)> {
         self.check(id)?;
         let fresh = Instance::new(id, home);
         let mut instance = before.map_or(fresh.clone(), |before| before.instance.clone());
@@ -221,11 +217,12 @@ impl Choices {
         instance.claims_unlabelled = self.claim_unlabelled.unwrap_or(instance.claims_unlabelled);
         instance.imports_keys = self.import_keys.unwrap_or(instance.imports_keys);
         self.joins.apply_to(&mut instance)?;
+        self.backups.apply_to(&mut instance)?;
         if instance.access == KeyringAccess::Read && instance.imports_keys {
-            return Err(Misuse("--import-keys needs --keyring-access manage".into()));
+            bail!(Misuse("--import-keys needs --keyring-access manage".into()));
         }
         if instance.access == KeyringAccess::Read && before.is_none() && self.keyring.is_none() {
-            return Err(Misuse("--keyring-access read needs the --keyring to read".into()));
+            bail!(Misuse("--keyring-access read needs the --keyring to read".into()));
         }
 
         let spec = before.and_then(|before| before.deployment.as_ref()?.spec.as_ref());
@@ -268,8 +265,8 @@ impl Choices {
         }
         note(format_args!(
             "warning: instance {id} has no Deployment, so its earlier settings are unknown. \
-             --replicas, --claim-unlabelled, --import-keys, --user-namespace, the flags for joins \
-             and copies, and flags after `--` are only as given now."
+             --replicas, --claim-unlabelled, --import-keys, --user-namespace, the flags for joins, \
+             copies and backups, and flags after `--` are only as given now."
         ));
         Ok(())
     }
@@ -301,6 +298,25 @@ fn reserved_flag(args: &[String]) -> Option<&str> {
 /// The arguments that `install` does not write itself, each with its value.
 fn unreserved(args: &[String]) -> Vec<String> {
     each_flag(args).filter(|flag| reserved_flag(flag).is_none()).flatten().cloned().collect()
+}
+
+fn warn_of_unreachable(instance: &Instance, namespace: &Namespace) {
+    let remove = format!("run `tenantseal namespaces remove {namespace} -n {}`", instance.home);
+    for (place, _) in instance.places().filter(|(_, it)| *it == namespace) {
+        let advice = match place {
+            Place::Requests => {
+                "pass --join-from= to end joining: whoever takes the name could ask to join".into()
+            }
+            Place::Backup => {
+                "take it out of --backup-in: no new key seals until its backup is written".into()
+            }
+            Place::Pinned => remove.clone(),
+            _ => format!("{remove}: whoever takes the name would get its values"),
+        };
+        note(format_args!(
+            "warning: {namespace} is gone or closed to you, so its Role stays as it is. If it is gone, {advice}."
+        ));
+    }
 }
 
 /// Namespaces that are deleted, or closed to the caller. They must block no upgrade.

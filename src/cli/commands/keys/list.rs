@@ -1,18 +1,23 @@
 //! `tenantseal keys list`
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::store::KeyringFlags;
+use super::store::{KeyringFlags, Store};
+use crate::cli::cluster::backups::held_everywhere;
 use crate::cli::cluster::key_usage::{dependants, reported_keys};
-use crate::cli::terminal::note;
-use crate::cli::terminal::{OutputFlag, age, table};
+use crate::cli::terminal::{OutputFlag, age, table_of};
+use crate::cli::terminal::{describe, note, warn};
 use crate::crypto::{Certificate, EnvelopeKind, Fingerprint};
 use crate::keyring::{Key, KeyState};
 
-/// Show each key's state, age and expiry, and how many SealedSecrets use it
+const RETIRED: &str = "retired";
+
+/// Show each key's state, age, expiry and backup, and how many SealedSecrets use it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tenantseal keys list -n red-system -o json")]
 pub struct List {
@@ -33,12 +38,15 @@ struct Row {
     objects: usize,
     /// Not known of a key that is gone.
     envelope: Option<EnvelopeKind>,
+    /// Whether every automatic backup holds it. None if there is none, or for a retired key.
+    backed_up: Option<bool>,
 }
 
 impl List {
     pub async fn run(self) -> Result<()> {
         let store = self.keyring.open().await?;
-        let keyring = store.read_existing().await?.keyring;
+        let stored = store.read_existing().await?;
+        let (keyring, held) = (&stored.keyring, held_by_backups(&store).await);
         let dependants = dependants(&store.client, &store.users().await?).await?;
         let used = dependants.found.iter().map(reported_keys).collect_vec();
         let row = |fingerprint: Fingerprint, state, key: Option<&Key>| Row {
@@ -48,27 +56,38 @@ impl List {
             activates_at: key.map(Key::activates_at),
             expires_at: key.and_then(Key::certificate).map(Certificate::not_after),
             envelope: key.map(Key::kind),
+            backed_up: held
+                .as_ref()
+                .filter(|_| state != RETIRED)
+                .map(|it| it.contains(&fingerprint)),
             objects: used.iter().filter(|keys| keys.contains(&fingerprint.to_string())).count(),
         };
+        let lost = store.lost(keyring);
+        let noted = keyring.noted_retirements().keys().filter(|key| !lost.contains(key));
         let present = keyring.keys().into_iter();
         let rows = present
             .map(|key| row(key.fingerprint(), state_name(keyring.state(key)), Some(key)))
-            .chain(store.lost(&keyring).into_iter().map(|lost| row(lost, "lost", None)))
-            .chain(keyring.retired().keys().map(|retired| row(*retired, "retired", None)))
+            .chain(lost.iter().map(|lost| row(*lost, "lost", None)))
+            .chain(
+                keyring.retired().keys().chain(noted).map(|retired| row(*retired, RETIRED, None)),
+            )
             .collect_vec();
         self.output.print(&rows, || {
-            if !keyring.has_kind(EnvelopeKind::Age) {
-                let titles = ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS"];
-                return table(titles, rows.iter().map(Row::cells));
-            }
-            let with_envelope = |row: &Row| {
-                let [key, state, age, expiry, objects] = row.cells();
-                let envelope = row.envelope.map_or("-".to_owned(), |kind| kind.to_string());
-                [key, state, age, expiry, objects, envelope]
+            let titles =
+                ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS", "ENVELOPE", "BACKUP"];
+            let is_shown = |title: &str| match title {
+                "ENVELOPE" => keyring.has_kind(EnvelopeKind::Age),
+                "BACKUP" => held.is_some(),
+                _ => true,
             };
-            let titles = ["FINGERPRINT", "STATE", "AGE", "EXPIRES", "OBJECTS", "ENVELOPE"];
-            table(titles, rows.iter().map(with_envelope))
+            table_of(titles, is_shown, rows.iter().map(Row::cells))
         })?;
+        if let Some(to) = stored.wrapped_to() {
+            note(format_args!(
+                "The keyring is wrapped. Identities that open it: {}",
+                to.fingerprints().len()
+            ));
+        }
 
         let unknown = used.iter().filter(|keys| keys.is_empty()).count();
         if unknown > 0 {
@@ -83,6 +102,21 @@ impl List {
     }
 }
 
+/// None if that is not known.
+async fn held_by_backups(store: &Store) -> Option<BTreeSet<Fingerprint>> {
+    let Some(instance) = store.backed_up_by() else {
+        if store.settings().is_some() {
+            note(
+                "No automatic backup holds these keys; `tenantseal doctor` says how to turn one on.",
+            );
+        }
+        return None;
+    };
+    let held = held_everywhere(&store.client, &instance).await;
+    held.inspect_err(|error| warn(format_args!("backups are not shown: {}", describe(error))))
+        .ok()?
+}
+
 fn state_name(state: KeyState) -> &'static str {
     match state {
         KeyState::Sealing => "sealing",
@@ -93,13 +127,15 @@ fn state_name(state: KeyState) -> &'static str {
 }
 
 impl Row {
-    fn cells(&self) -> [String; 5] {
+    fn cells(&self) -> [String; 7] {
         [
             self.fingerprint.clone(),
             self.state.to_owned(),
             self.created_at.map_or("-".to_owned(), age),
             self.expires_at.map_or("-".to_owned(), |at| at.strftime("%F").to_string()),
             self.objects.to_string(),
+            self.envelope.map_or("-".to_owned(), |kind| kind.to_string()),
+            self.backed_up.map_or("-", |is_held| if is_held { "yes" } else { "NO" }).to_owned(),
         ]
     }
 }

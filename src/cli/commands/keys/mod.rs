@@ -1,6 +1,8 @@
 //! `tenantseal keys`
 
 mod backup;
+mod export;
+mod import;
 mod in_files;
 mod list;
 mod renew;
@@ -13,8 +15,9 @@ mod store;
 pub enum Keys {
     List(list::List),
     Renew(renew::Renew),
-    Export(backup::Export),
-    Import(backup::Import),
+    Backup(backup::Fetch),
+    Export(export::Export),
+    Import(import::Import),
     Retire(retire::Retire),
 }
 
@@ -23,6 +26,7 @@ impl Keys {
         match self {
             Self::List(command) => command.run().await,
             Self::Renew(command) => command.run().await,
+            Self::Backup(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Import(command) => command.run().await,
             Self::Retire(command) => command.run().await,

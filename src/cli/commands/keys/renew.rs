@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::store::{KeyringFlags, Store};
-use crate::cli::cluster::keyring::read_keyring;
-use crate::cli::terminal::note;
+use super::store::{BackupNews, KeyringFlags, Store};
 use crate::cli::terminal::say;
+use crate::cli::terminal::{note, warn};
 use crate::crypto::{EnvelopeKind, KeySize};
 use crate::duration;
 use crate::instance::Settings;
@@ -20,6 +19,9 @@ pub struct Renew {
     /// Seal with it only after this long [default: as the controller does, else 0]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     key_activation_delay: Option<Duration>,
+    /// After a leak: seal with it at once, and offer no older key while it waits for its backup
+    #[arg(long, conflicts_with = "key_activation_delay")]
+    emergency: bool,
     /// Renew only this kind of key [default: each that the controller keeps]
     #[arg(long)]
     envelope: Option<EnvelopeKind>,
@@ -40,7 +42,7 @@ impl Renew {
     pub async fn run(self) -> Result<()> {
         let store = self.keyring.open().await?;
         let configured = store.settings().map(|settings| settings.flags.key_activation_delay);
-        let before = read_keyring(&store.client, &store.address).await?.keyring;
+        let before = store.read_quietly().await?.keyring;
         let kinds = self.envelope.map_or_else(|| store.envelopes(&before), |kind| vec![kind]);
         ensure!(
             !kinds.contains(&EnvelopeKind::Age) || store.takes_age_keys(&before),
@@ -54,6 +56,10 @@ impl Renew {
                     "the keyring is nearly full: retire keys that nothing uses"
                 );
                 for key in &keys {
+                    if self.emergency {
+                        keyring.renew_urgently(key.clone(), now);
+                        continue;
+                    }
                     // While the present key is withheld, a delay would only keep everybody from sealing.
                     let is_offered =
                         |key: &Key| store.history.may_offer(key.fingerprint(), keyring);
@@ -65,12 +71,22 @@ impl Renew {
                 Ok(())
             })
             .await?;
-        for added in keys.iter().filter_map(|key| keyring.get(&key.fingerprint())) {
-            say(added.fingerprint())?;
+        let fingerprints = Vec::from_iter(keys.iter().map(Key::fingerprint));
+        fingerprints.iter().try_for_each(say)?;
+        let backup = store.await_backup(&fingerprints).await;
+        for added in fingerprints.iter().filter_map(|key| keyring.get(key)) {
             let (address, from) = (&store.address, added.activates_at());
-            note(format_args!(
-                "Added to {address}; it seals from {from:.0}. Your backup does not have it yet."
-            ));
+            note(format_args!("Added to {address}; it seals from {from:.0}{backup}"));
+        }
+        if backup == BackupNews::Awaited {
+            warn(match self.emergency {
+                true => {
+                    "nothing can be sealed until the backup is mended; `tenantseal doctor` says how"
+                }
+                false => {
+                    "the key before it goes on sealing; if that has leaked, renew with --emergency"
+                }
+            });
         }
         store.warn_of_lost(&keyring);
         Ok(())

@@ -1,7 +1,6 @@
 //! `tenantseal keys retire`
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
@@ -57,11 +56,13 @@ impl Retire {
         };
         let present = keyring.keys().into_iter().map(Key::fingerprint);
         let known = present.chain(keyring.retired().keys().copied()).chain(store.lost(&keyring));
+        let known = known.chain(keyring.noted_retirements().keys().copied()).unique();
         let doomed = choose(typed, known)?;
         let outcome = if keyring.retired().contains_key(&doomed) {
             "was already retired"
         } else {
-            self.erase(&store, &keyring, doomed).await?;
+            let files = (!self.force).then_some(self.files.as_slice());
+            erase(&store, &self.successor, &keyring, doomed, files).await?;
             "retired"
         };
         withdraw(&store, &[doomed]).await;
@@ -107,41 +108,49 @@ impl Retire {
         withdraw(store, &unused).await;
         unused.iter().try_for_each(|key| say(format_args!("{key} retired")))
     }
+}
 
-    async fn erase(&self, store: &Store, keyring: &Keyring, doomed: Fingerprint) -> Result<()> {
-        let needed = |keyring: &Keyring| {
-            store.history.successors(doomed, keyring, &store.envelopes(keyring))
-        };
-        // Made first, so that the seconds which that takes do not lie between the check and the write.
-        let spares = self.successor.generate(store, &needed(keyring))?;
-        if !self.force {
-            let obstacles =
-                Usage::find(store, keyring, &self.files).await?.obstacles(doomed, keyring);
-            ensure!(
-                obstacles.is_empty(),
-                "{doomed} was not retired:\n  {}\n\
-                 Move each file to a newer key with `tenantseal re-encrypt` and apply it, or pass --force.",
-                listed(&obstacles)
-            );
-        }
-        let (_, successors) = store
-            .update(|_, keyring, now| {
-                let mut successors = Vec::new();
-                for kind in needed(keyring) {
-                    let spare = spares.iter().find(|key| key.kind() == kind);
-                    let spare = spare.context("the keyring has just changed; try again")?;
-                    keyring.renew(spare.clone(), now, Duration::ZERO);
-                    successors.push(spare.fingerprint());
-                }
-                keyring.retire(doomed, now);
-                Ok(successors)
-            })
-            .await?;
-        for successor in successors {
-            note(format_args!("{successor} seals from now on. Your backup does not have it yet."));
-        }
-        Ok(())
+/// Returns the keyring without the key. With `files`, it refuses if those or the cluster may use it.
+pub async fn erase(
+    store: &Store,
+    successor: &NewKeyFlags,
+    keyring: &Keyring,
+    doomed: Fingerprint,
+    files: Option<&[PathBuf]>,
+) -> Result<Keyring> {
+    let needed =
+        |keyring: &Keyring| store.history.successors(doomed, keyring, &store.envelopes(keyring));
+    // Made first, so that the seconds which that takes do not lie between the check and the write.
+    let spares = successor.generate(store, &needed(keyring))?;
+    if let Some(files) = files {
+        let obstacles = Usage::find(store, keyring, files).await?.obstacles(doomed, keyring);
+        ensure!(
+            obstacles.is_empty(),
+            "{doomed} was not retired:\n  {}\n\
+             Move each file to a newer key with `tenantseal re-encrypt` and apply it, or pass --force.",
+            listed(&obstacles)
+        );
     }
+    let (keyring, successors) = store
+        .update(|_, keyring, now| {
+            let mut successors = Vec::new();
+            for kind in needed(keyring) {
+                let spare = spares.iter().find(|key| key.kind() == kind);
+                let spare = spare.context("the keyring has just changed; try again")?;
+                keyring.renew_urgently(spare.clone(), now);
+                successors.push(spare.fingerprint());
+            }
+            keyring.retire(doomed, now);
+            Ok(successors)
+        })
+        .await?;
+    if !successors.is_empty() {
+        let backup = store.await_backup(&successors).await;
+        for successor in successors {
+            note(format_args!("{successor} seals from now on{backup}"));
+        }
+    }
+    Ok(keyring)
 }
 
 fn choose(typed: &str, known: impl Iterator<Item = Fingerprint>) -> Result<Fingerprint> {
@@ -158,13 +167,13 @@ fn choose(typed: &str, known: impl Iterator<Item = Fingerprint>) -> Result<Finge
 }
 
 /// What may need a key.
-struct Usage {
+pub struct Usage {
     in_cluster: Partial<SealedSecret>,
     in_files: FileNeeds,
 }
 
 impl Usage {
-    async fn find(store: &Store, keyring: &Keyring, paths: &[PathBuf]) -> Result<Self> {
+    pub async fn find(store: &Store, keyring: &Keyring, paths: &[PathBuf]) -> Result<Self> {
         // The files come first: a pipe may be slow, and the cluster must be seen last.
         let in_files = match paths {
             [] => FileNeeds::default(),
@@ -173,20 +182,20 @@ impl Usage {
         Ok(Self { in_files, in_cluster: dependants(&store.client, &store.users().await?).await? })
     }
 
-    fn obstacles(&self, key: Fingerprint, keyring: &Keyring) -> Vec<String> {
+    pub fn obstacles(&self, key: Fingerprint, keyring: &Keyring) -> Vec<String> {
         let in_files = self.in_files.obstacles_to_retiring(key, keyring);
         [self.in_cluster.obstacles_to_retiring(key, keyring), in_files].concat()
     }
 }
 
-fn listed(obstacles: &[String]) -> String {
+pub fn listed(obstacles: &[String]) -> String {
     let more = obstacles.len().checked_sub(LISTED_OBSTACLES).filter(|more| *more > 0);
     let first = obstacles.iter().take(LISTED_OBSTACLES).map(|obstacle| one_line(obstacle));
     first.chain(more.map(|more| format!("and {more} more"))).join("\n  ")
 }
 
 /// Sees to it that no record offers these keys.
-async fn withdraw(store: &Store, retired: &[Fingerprint]) {
+pub async fn withdraw(store: &Store, retired: &[Fingerprint]) {
     match store.users().await {
         Ok(users) => {
             for key in retired {

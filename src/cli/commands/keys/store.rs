@@ -1,23 +1,32 @@
 //! The keyring's Secret, read and changed with the caller's own rights.
 
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
+use tokio::time::{Instant, sleep};
 
 use crate::api::{KeyringRef, Secret};
 use crate::cli::cluster::installed::Installed;
 use crate::cli::cluster::key_usage::{self, Partial};
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::objects::{Explain, FIELD_MANAGER, is_lost_race};
-use crate::cli::cluster::records;
 use crate::cli::cluster::site::InstanceFlags;
-use crate::cli::terminal::note;
-use crate::crypto::{EnvelopeKind, Fingerprint};
-use crate::instance::{KeyHistory, KeyringAddress, Settings};
+use crate::cli::cluster::{backups, records};
+use crate::cli::files::encrypted;
+use crate::cli::terminal::{note, warn};
+use crate::crypto::{EnvelopeKind, FileRecipients, Fingerprint, Identities};
+use crate::instance::{Instance, KeyHistory, KeyringAddress, Settings};
 use crate::keyring::{Keyring, StoredKeyring};
 
 const ATTEMPTS: usize = 10;
+/// A controller that runs, and can write its backups, has done so by then.
+const TIME_TO_BACK_UP: Duration = Duration::from_secs(8);
+const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = None::<&str>)]
@@ -25,6 +34,9 @@ pub struct KeyringFlags {
     /// The keyring's Secret [default: that of the instance at home in the namespace]
     #[arg(long, value_name = "[NAMESPACE/]NAME", conflicts_with = "controller_id")]
     keyring: Option<KeyringRef>,
+    /// A file of age identities, for a wrapped keyring or an encrypted backup
+    #[arg(long, value_name = "FILE")]
+    identity: Vec<PathBuf>,
     #[command(flatten)]
     target: InstanceFlags,
 }
@@ -36,10 +48,42 @@ pub struct Store {
     pub installed: Option<Installed>,
     /// Empty if there is no such instance.
     pub history: KeyHistory,
+    pub identities: Identities,
+    /// None leaves the keyring wrapped as it is, or in clear.
+    pub wrap_to: Option<FileRecipients>,
+}
+
+/// Whether new keys are in a backup. As text, it ends a sentence that says when one seals.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BackupNews {
+    NoneIsKept,
+    Held,
+    Awaited,
+}
+
+impl fmt::Display for BackupNews {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoneIsKept => ". Your backup does not have it yet.",
+            Self::Held => ". The automatic backup holds it.",
+            Self::Awaited => {
+                ", but only once the automatic backup holds it, which was not seen yet."
+            }
+        })
+    }
 }
 
 impl KeyringFlags {
+    pub fn identities(&self) -> Result<Identities> {
+        encrypted::identities(&self.identity)
+    }
+
     pub async fn open(&self) -> Result<Store> {
+        self.open_with(self.identities()?).await
+    }
+
+    /// For a command that has read them already: a file may be a pipe.
+    pub async fn open_with(&self, identities: Identities) -> Result<Store> {
         let site = self.target.connect().await?;
         let installed = match self.keyring {
             Some(_) => None,
@@ -56,13 +100,18 @@ impl KeyringFlags {
             Some(installed) => records::history(&site.client, installed).await?,
             None => KeyHistory::new(&site.namespace),
         };
-        Ok(Store { client: site.client, address, installed, history })
+        Ok(Store { client: site.client, address, installed, history, identities, wrap_to: None })
     }
 }
 
 impl Store {
+    /// With no word of damage.
+    pub async fn read_quietly(&self) -> Result<StoredKeyring> {
+        read_keyring(&self.client, &self.address, &self.identities).await
+    }
+
     pub async fn read(&self) -> Result<StoredKeyring> {
-        let stored = read_keyring(&self.client, &self.address).await?;
+        let stored = self.read_quietly().await?;
         for damage in &stored.damage {
             note(format_args!("warning: the keyring {} is damaged: {damage}", self.address));
         }
@@ -89,14 +138,24 @@ impl Store {
         let api = Api::<Secret>::namespaced(self.client.clone(), self.address.namespace.as_str());
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
         for _ in 0..ATTEMPTS {
-            let stored = read_keyring(&self.client, &self.address).await?;
+            let stored = self.read_quietly().await?;
             let mut keyring = stored.keyring.clone();
             let outcome = change(&stored, &mut keyring, Timestamp::now())?;
-            if keyring == stored.keyring && stored.damage.is_empty() {
+            let wrap_to = self.wrap_to.as_ref().or(stored.wrapped_to());
+            if keyring == stored.keyring
+                && stored.damage.is_empty()
+                && wrap_to == stored.wrapped_to()
+            {
                 return Ok((keyring, outcome));
             }
             let action = format!("write the keyring {}", self.address);
-            let secret = stored.with(&keyring).with_context(|| format!("cannot {action}"))?;
+            let secret =
+                stored.rewrapped(&keyring, wrap_to).with_context(|| format!("cannot {action}"))?;
+            if wrap_to.is_none() && self.settings().is_some_and(Settings::wraps_keyring) {
+                warn(
+                    "the keyring is in clear until its controller wraps it; `keys import --wrap-to` avoids that",
+                );
+            }
             let written = match stored.exists() {
                 true => api.replace(self.address.name.as_str(), &params, &secret).await,
                 false => api.create(&params, &secret).await,
@@ -107,6 +166,25 @@ impl Store {
             }
         }
         bail!("others keep changing the keyring {}; try again", self.address)
+    }
+
+    /// The instance, if it keeps an automatic backup.
+    pub fn backed_up_by(&self) -> Option<Instance> {
+        self.settings().map(Instance::of).filter(|instance| instance.backup.is_some())
+    }
+
+    pub async fn await_backup(&self, keys: &[Fingerprint]) -> BackupNews {
+        let Some(instance) = self.backed_up_by() else { return BackupNews::NoneIsKept };
+        let start = Instant::now();
+        while let Ok(Some(held)) = backups::held_everywhere(&self.client, &instance).await
+            && start.elapsed() < TIME_TO_BACK_UP
+        {
+            if keys.iter().all(|key| held.contains(key)) {
+                return BackupNews::Held;
+            }
+            sleep(POLL).await;
+        }
+        BackupNews::Awaited
     }
 
     pub fn settings(&self) -> Option<&Settings> {

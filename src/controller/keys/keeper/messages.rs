@@ -1,5 +1,6 @@
 //! What the keeper is told, and what it asks for.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use tokio::time::Instant;
 
 use super::imported::ImportEvent;
 use crate::api::{KeyringAccess, Namespace};
-use crate::crypto::EnvelopeKind;
+use crate::crypto::{EnvelopeKind, Fingerprint};
 use crate::instance::{KeyRecord, Settings};
 use crate::keyring::{Key, Keyring, RenewalPolicy};
 
@@ -22,6 +23,8 @@ pub struct Rules {
     /// How long a follower leaves it to the leader to put keys back.
     pub leaders_head_start: Duration,
     pub imports_keys: bool,
+    /// The namespaces whose backups must all hold a key before it seals.
+    pub backup_places: Vec<Namespace>,
 }
 
 impl Rules {
@@ -35,6 +38,12 @@ impl Rules {
             activation_delay: flags.key_activation_delay,
             leaders_head_start: flags.leader_elect_retry_period,
             imports_keys: flags.import_keys,
+            backup_places: settings
+                .backup_rules()
+                .iter()
+                .flat_map(|it| it.places(&settings.home))
+                .cloned()
+                .collect(),
         }
     }
 }
@@ -67,12 +76,13 @@ pub enum Found {
     },
     /// Some other Secret.
     Foreign,
-    /// A later release wrote it, and kept the keys.
-    LaterFormat,
+    /// It has keys that we cannot read: a later release wrote it, or we lack its identity.
+    Unreadable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReadFailure {
+    /// Or the file of `--keyring-identity` is unusable.
     Forbidden,
     Other,
 }
@@ -100,6 +110,8 @@ pub enum Event {
     KeyringChanged(Keyring),
     RecordSeen(Namespace, KeyRecord),
     Import(ImportEvent),
+    /// The keys that the backup there is proven to hold. Only the leader hears this.
+    BackedUp(Namespace, BTreeSet<Fingerprint>),
     // Each of the rest answers the last action, and is None if that failed.
     Surveyed(Depth, Option<Survey>),
     Read(Result<Found, ReadFailure>),

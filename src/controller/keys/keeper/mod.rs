@@ -2,6 +2,7 @@
 
 mod imported;
 mod messages;
+mod offering;
 #[cfg(test)]
 mod tests;
 
@@ -16,12 +17,13 @@ pub use imported::{ImportEvent, KeySecret, KeyUse, Source};
 pub use messages::{Action, Depth, Event, Found, Now, ReadFailure, ReplicaRole, Rules, Survey};
 
 use super::view::KeyView;
-use crate::api::KeyringAccess;
+use crate::api::{KeyringAccess, Namespace};
 use crate::controller::runtime::{Backoff, Pace};
 use crate::crypto::{EnvelopeKind, PrivateKey};
 use crate::instance::{KeyHistory, KeyOrigins, KeyRecord};
 use crate::keyring::{Key, Keyring, RenewalReason};
 use imported::Imported;
+use offering::Offering;
 
 /// A watch can fail in silence, and keeps running after its rights are taken away.
 const READ_EVERY: Duration = Duration::from_secs(10);
@@ -37,6 +39,7 @@ pub struct Keeper {
     known: Keyring,
     history: KeyHistory,
     imported: Imported,
+    offering: Offering,
     has_surveyed: bool,
     /// How often receipts are still to be searched before a first keyring is made.
     searches_left: usize,
@@ -70,6 +73,7 @@ impl Keeper {
             known: Keyring::default(),
             history: KeyHistory::new(&rules.home),
             imported: Imported::new(rules.imports_keys),
+            offering: Offering::new(&rules.backup_places),
             has_surveyed: false,
             searches_left: MAX_SEARCHES,
             found: None,
@@ -113,6 +117,11 @@ impl Keeper {
         &self.known
     }
 
+    /// Whether the keyring's sealing key of this kind is held back until it is in every backup.
+    pub fn awaits_backup(&self, kind: EnvelopeKind) -> bool {
+        self.known.sealing_key(kind).is_some_and(|key| self.offering.holds_back(key))
+    }
+
     pub fn can_read(&self) -> bool {
         self.found.is_some() && !self.is_blind
     }
@@ -132,6 +141,7 @@ impl Keeper {
             Event::Woke => {}
             Event::RoleChanged(role) => {
                 self.role = role;
+                self.offering.forget_backups();
                 if role == ReplicaRole::Leaving {
                     self.is_stale = true;
                     self.reads.reset();
@@ -156,11 +166,12 @@ impl Keeper {
             // A key is stored before it is published, so only a later read can show it lost.
             Event::RecordSeen(namespace, record) => {
                 self.is_stale |= !self.history.covers(&namespace, &record);
-                self.history.absorb(&namespace, &record);
+                self.absorb(&namespace, &record);
             }
+            Event::BackedUp(place, keys) => self.offering.backed_up(&place, keys),
             Event::Import(event) => self.imported.take(event),
             Event::Surveyed(depth, Some(Survey { records, is_complete })) => {
-                records.iter().for_each(|(there, record)| self.history.absorb(there, record));
+                records.iter().for_each(|(there, record)| self.absorb(there, record));
                 (self.has_surveyed, self.is_stale) = (true, true);
                 if depth == Depth::Receipts {
                     self.searches_left = if is_complete { 0 } else { self.searches_left - 1 };
@@ -210,11 +221,18 @@ impl Keeper {
         }
     }
 
+    fn absorb(&mut self, namespace: &Namespace, record: &KeyRecord) {
+        self.history.absorb(namespace, record);
+        if *namespace == self.rules.home {
+            self.offering.absorb(record);
+        }
+    }
+
     fn take_found(&mut self, found: Found, now: Now) {
         match &found {
             Found::Keyring { keyring, .. } => self.durable = keyring.clone(),
             Found::Nothing | Found::Foreign => self.durable = Keyring::default(),
-            Found::LaterFormat => {}
+            Found::Unreadable => {}
         }
         self.known.merge(&self.durable);
         if self.known.lacks_sealing_key() {
@@ -231,7 +249,7 @@ impl Keeper {
             }
         }
         self.history.absorb_keyring(&self.known);
-        (self.is_stale, self.is_blind) = (false, matches!(found, Found::LaterFormat));
+        (self.is_stale, self.is_blind) = (false, matches!(found, Found::Unreadable));
         (self.found, self.read_at) = (Some(found), now.instant);
         self.reads.reset();
         for (kind, (key, why)) in self
@@ -354,17 +372,33 @@ impl Keeper {
     }
 
     fn refresh_view(&mut self) {
-        let record = self.history.record(&self.known, &self.durable, &self.rules.envelopes);
-        self.history.absorb(&self.rules.home, &record);
+        let choose = |kind: &EnvelopeKind| self.offering.choose(*kind, &self.known, &self.history);
+        let sealing = self.rules.envelopes.iter().filter_map(choose);
+        let record = self.history.record(&self.known, &self.durable, sealing);
+        self.absorb(&self.rules.home.clone(), &record);
         let mut opening = self.known.opening_keys();
         opening.retain(|key| self.rules.envelopes.contains(&key.kind()));
         let is_safe = |key: &Key| self.history.may_offer(key.fingerprint(), &self.durable);
-        let is_ready = self.known.sealing_keys().any(is_safe);
+        // A follower cannot mend the backup until a rollout, which waits for it, lets it lead.
+        let is_stuck = self.role == ReplicaRole::Leader
+            && record.offers().is_empty()
+            && self.rules.envelopes.iter().any(|kind| self.awaits_backup(*kind));
+        let is_ready = self.known.sealing_keys().any(is_safe) && !is_stuck;
+        let to_back_up = (!self.rules.backup_places.is_empty() && !self.known.keys().is_empty())
+            .then(|| Arc::new(self.known.clone()));
         let lists_a_key = record.listed_keys().next().is_some();
         self.view = lists_a_key.then(|| {
             let live = opening.iter().map(PrivateKey::fingerprint).collect();
             let history = self.history.clone();
-            Arc::new(KeyView { opening, live, record, history, is_ready, has_been_read: true })
+            Arc::new(KeyView {
+                opening,
+                live,
+                record,
+                history,
+                to_back_up,
+                is_ready,
+                has_been_read: true,
+            })
         });
     }
 
@@ -378,11 +412,12 @@ impl Keeper {
                 live,
                 record,
                 history,
+                to_back_up: None,
                 is_ready: false,
                 has_been_read: false,
             })
         });
         let view = Arc::make_mut(view);
-        (view.record, view.is_ready) = (view.record.without_offers(), false);
+        (view.record, view.to_back_up, view.is_ready) = (view.record.without_offers(), None, false);
     }
 }

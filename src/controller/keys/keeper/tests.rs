@@ -43,6 +43,7 @@ impl Run {
             activation_delay: Duration::ZERO,
             leaders_head_start: Duration::from_secs(2),
             imports_keys: false,
+            backup_places: Vec::new(),
         };
         let now = Now { date: Timestamp::now(), instant: Instant::now() };
         let mut run = Self { keeper: Keeper::new(rules, now), now };
@@ -99,7 +100,7 @@ fn what_a_leader_does_and_offers_at_its_start() {
         ("a renewal is undone", listing(&[1, 0], &[]), found(keyring(&[0], &[])), "wait", None),
         ("a retirement is undone", listing(&[1], &[0]), found(keyring(&[0], &[])), "wait", None),
         ("another Secret is there", listing(&[], &[]), Found::Foreign, "wait", None),
-        ("a later release wrote it", listing(&[0], &[]), Found::LaterFormat, "wait", None),
+        ("a later release wrote it", listing(&[0], &[]), Found::Unreadable, "wait", None),
     ];
     for (story, in_dev, stored, action, offered) in cases {
         let (run, first) = Run::started(ReplicaRole::Leader, in_dev, stored);
@@ -189,7 +190,7 @@ fn a_keyring_that_cannot_be_read_is_not_offered_and_still_opens() {
         ("an outage", 25, vec![failed(ReadFailure::Other)], false),
         ("no rights", 0, vec![failed(ReadFailure::Forbidden)], false),
         ("a hiccup after news", 0, vec![retired(), failed(ReadFailure::Other)], false),
-        ("a later format", 0, vec![Event::Read(Ok(Found::LaterFormat))], false),
+        ("a later format", 0, vec![Event::Read(Ok(Found::Unreadable))], false),
     ] {
         let mut run = Run::healthy(ReplicaRole::Leader);
         events.into_iter().for_each(|event| drop(run.after(seconds, event)));
