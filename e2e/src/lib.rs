@@ -18,7 +18,7 @@
 //!
 //! Helpers panic when they fail, and a failed scenario prints its controllers' logs.
 
-mod age;
+mod age_key;
 mod api;
 mod audit;
 mod balancer;
@@ -51,7 +51,7 @@ mod velero;
 mod wait;
 mod webhook;
 
-pub use age::AgeKey;
+pub use age_key::{AgeKey, WRAPPED_ITEM};
 pub use api::{Api, Kind};
 pub use audit::{Audit, Request};
 pub use balancer::Balancer;
@@ -77,7 +77,7 @@ pub use rustix::process::Signal;
 pub use scenario::{Scenario, under_both_crds};
 pub use sealed::Sealed;
 pub use serde_json::{Value, json};
-pub use tenant::{IMAGE, Tenant};
+pub use tenant::{IMAGE, QUICK_ELECTION, Tenant};
 pub use tools::Tool;
 pub use user::User;
 pub use wait::{eventually, eventually_eq, eventually_some, stays, within};

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde_json::{Value, json};
 
+use crate::age_key::AgeKey;
 use crate::api::Kind;
 use crate::binaries::cli_path;
 use crate::command::Cmd;
@@ -29,6 +30,7 @@ pub(crate) struct Stage {
     plane: OnceLock<Arc<ControlPlane>>,
     namespaces: Mutex<Vec<String>>,
     leaks: Mutex<LeakCheck>,
+    age_keys: Mutex<Vec<AgeKey>>,
 }
 
 impl Stage {
@@ -50,7 +52,12 @@ impl Stage {
     pub fn mark_private_keys(&self) {
         for secret in self.all(Kind::SECRET) {
             let what = format!("a private key of {}", name_of(&secret));
-            for value in values_of(&secret).values() {
+            let opened = self.age_keys.lock().unwrap().iter().find_map(|key| key.unwrap(&secret));
+            if opened.is_some() {
+                let place = format!("the wrapped keyring {}", name_of(&secret));
+                self.leaks().record(place, secret.to_string());
+            }
+            for value in values_of(&opened.unwrap_or(secret)).values() {
                 self.leaks().mark_private_keys(&what, &String::from_utf8_lossy(value));
             }
         }
@@ -110,8 +117,8 @@ impl Scenario {
         for part in ["work", "home", "tmp", "logs", "output"] {
             fs::create_dir(folder.join(part)).unwrap();
         }
-        let (plane, namespaces, leaks) = Default::default();
-        let stage = Arc::new(Stage { folder, crd, plane, namespaces, leaks });
+        let (plane, namespaces, leaks, age_keys) = Default::default();
+        let stage = Arc::new(Stage { folder, crd, plane, namespaces, leaks, age_keys });
         Self { stage, admin: OnceLock::new() }
     }
 
@@ -183,6 +190,11 @@ impl Scenario {
     /// Says that `value` must not leak.
     pub fn mark(&self, what: &str, value: impl AsRef<[u8]>) {
         self.stage.leaks().mark(&format!("the value {what:?}"), value.as_ref());
+    }
+
+    /// Lets the leak check find the keys in a keyring that is wrapped to `key`.
+    pub(crate) fn know(&self, key: AgeKey) {
+        self.stage.age_keys.lock().unwrap().push(key);
     }
 
     /// Adds something that was seen to what the leak check searches.

@@ -19,6 +19,13 @@ use crate::wait::{eventually, eventually_some};
 /// Never pulled: there is no kubelet.
 pub const IMAGE: &str = "registry.example/tenantseal:test";
 
+/// For scenarios that kill a leader, which leaves its Lease behind.
+pub const QUICK_ELECTION: [&str; 3] = [
+    "--leader-elect-lease-duration=2s",
+    "--leader-elect-renew-deadline=1800ms",
+    "--leader-elect-retry-period=600ms",
+];
+
 const TEST_FLAGS: [&str; 5] = [
     "--listen-addr=127.0.0.1:0",
     "--listen-metrics-addr=127.0.0.1:0",

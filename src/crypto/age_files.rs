@@ -54,6 +54,7 @@ impl FileRecipient {
         Fingerprint::of_text(&self.0)
     }
 
+    #[expect(deprecated, reason = "it is what a plain `age-keygen` makes")]
     fn key(&self) -> Option<Box<dyn age::Recipient>> {
         Some(match self.0.starts_with(HYBRID_MARK) {
             true => Box::new(self.0.parse::<age::pq::Recipient>().ok()?),

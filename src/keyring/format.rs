@@ -183,13 +183,14 @@ impl StoredKeyring {
         self.secret.value_bytes() >= Self::RENEWAL_STOPS_AT_BYTES
     }
 
-    /// The Secret that stores `keyring` in place of this one. Only a tombstone removes anything,
-    /// and the resourceVersion stays, so writing it is a compare-and-swap.
+    #[cfg(test)]
     pub fn with(&self, keyring: &Keyring) -> Result<Secret, FormatError> {
         self.rewrapped(keyring, self.wrapped_to())
     }
 
-    /// The same, but wrapped to these recipients or, with none, in clear.
+    /// The Secret that stores `keyring` in place of this one, wrapped to these recipients or, with
+    /// none, in clear. Only a tombstone removes anything, and the resourceVersion stays, so writing
+    /// it is a compare-and-swap.
     pub fn rewrapped(
         &self,
         keyring: &Keyring,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::World;
+use super::backup::listing_of;
 use super::server::{HOME, NAMESPACES};
 use crate::crypto::{EnvelopeKind, Fingerprint};
 use crate::instance::KeyRecord;
@@ -14,7 +15,7 @@ use crate::keyring::{Key, Keyring};
 
 impl World {
     pub fn check_replicas(&mut self) {
-        let server = &self.server;
+        let server = &mut self.server;
         for replica in self.replicas.iter_mut().flatten() {
             replica
                 .retired_on_record
@@ -25,7 +26,15 @@ impl World {
                 offers.iter().all(|key| !replica.retired_on_record.contains(key)),
                 "a retired key is offered"
             );
+            server.ever_offered.extend(offers);
         }
+        // So every replica could be killed, and home deleted, at this instant.
+        let is_held = |key| server.backup.value.as_ref().is_some_and(|it| it.keys.contains(key));
+        assert!(
+            !server.keeps_backup
+                || server.ever_offered.difference(&server.ever_retired).all(is_held),
+            "the backup lacks a key that was offered"
+        );
     }
 
     pub fn settle_and_check(&mut self) {
@@ -48,6 +57,7 @@ impl World {
                 self.server.toggle_reach(place);
             }
         }
+        self.server.is_backup_blocked = false;
         if self.server.is_keyring_forbidden {
             self.settle();
             assert!(
@@ -94,13 +104,17 @@ impl World {
             (0..NAMESPACES).map(|place| self.server.record(place)?.offered(kind)).all_equal(),
             "records differ"
         );
+        let backup = self.server.backup.value.as_ref();
+        let is_backup_stuck = backup.is_some_and(|it| !it.lost_to(&listing_of(keyring)).is_empty());
+        let sealing = keyring.sealing_key(kind).map(Key::fingerprint);
         let Some(offered) = at_home.offered(kind) else {
-            let sealing = keyring.sealing_key(kind).map(Key::fingerprint);
             let has_cause = !self.server.envelopes.contains(&kind)
                 || !at_home.lost.is_empty()
+                || is_backup_stuck
                 || sealing.is_none_or(|key| at_home.retired.contains(&key));
             return assert!(has_cause, "a good key is withheld");
         };
+        assert!(Some(offered) == sealing || is_backup_stuck, "a new key waits for no reason");
         assert!(!retired.contains(&offered), "a retired key seals again");
         assert!(self.server.envelopes.contains(&kind), "an envelope that is turned off is offered");
         for record in records {

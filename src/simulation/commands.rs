@@ -48,8 +48,12 @@ pub fn renew(server: &mut Server, now: Timestamp) -> String {
     let kind = *pick(&server.envelopes);
     let Some(key) = server.new_key(kind) else { return "no key is left to renew with".into() };
     let mut keyring = server.keyring.value.clone().unwrap_or_default();
-    let what = format!("keys renew makes {}", key.fingerprint());
-    keyring.renew(key, now, Duration::ZERO);
+    let is_urgent = fastrand::u8(..3) == 0;
+    let what = format!("keys renew makes {}; in an emergency: {is_urgent}", key.fingerprint());
+    match is_urgent {
+        true => keyring.renew_urgently(key, now),
+        false => keyring.renew(key, now, Duration::ZERO),
+    }
     server.keyring.set(Some(keyring));
     what
 }
@@ -97,9 +101,10 @@ pub fn retire(server: &mut Server, now: Timestamp) -> String {
         let Some(successor) = server.new_key(kind) else {
             return "no key is left to succeed".into();
         };
-        keyring.renew(successor, now, Duration::ZERO);
+        keyring.renew_urgently(successor, now);
     }
     keyring.retire(doomed, now);
+    server.ever_retired.insert(doomed);
     server.keyring.set(Some(keyring));
     // The command can be interrupted before it gets to a record.
     for place in places.into_iter().filter(|_| fastrand::bool()) {

@@ -1,8 +1,10 @@
 //! Replicas and the CLI over a fake API server, in seeded random order, with crashes, rollbacks,
-//! lost rights, retirements and changes of envelope. The decisions are the real ones; only the requests are not.
+//! lost rights, retirements, changes of envelope and a backup that cannot always be written. The
+//! decisions are the real ones; only the requests are not.
 //!
 //! `SIMULATION_SEEDS=0..50000 cargo test --lib simulation` plays more. A failure tells its story.
 
+mod backup;
 mod checks;
 mod commands;
 mod replica;
@@ -37,6 +39,8 @@ impl World {
     }
 
     fn play(&mut self) {
+        self.server.keeps_backup = fastrand::bool();
+        self.story.push(format!("it keeps a backup: {}", self.server.keeps_backup));
         self.story.push(self.server.choose_envelopes());
         self.start(0);
         self.elect(0);
@@ -55,7 +59,7 @@ impl World {
 
     fn make_a_move(&mut self) {
         let (replica, place) = (fastrand::usize(..REPLICAS), fastrand::usize(..NAMESPACES));
-        let what = match fastrand::u8(..20) {
+        let what = match fastrand::u8(..21) {
             0 => self.crash(replica),
             1 => self.stop(replica),
             2 | 3 => self.start(replica),
@@ -79,6 +83,7 @@ impl World {
             14 | 15 => commands::retire(&mut self.server, self.now.date),
             16 => commands::import(&mut self.server, pick(&self.snapshots), self.now.date),
             17 => self.server.restore_a_status(),
+            18 => self.server.toggle_backup(),
             _ => self.server.seal(place),
         };
         self.story.push(what);
@@ -114,6 +119,7 @@ impl World {
             self.tell(old, Event::RoleChanged(ReplicaRole::Follower), "");
         }
         self.leader = self.replicas[index].is_some().then_some(index);
+        self.replicas.iter_mut().flatten().for_each(|it| it.archiving = Default::default());
         self.tell(index, Event::RoleChanged(ReplicaRole::Leader), "leads")
     }
 

@@ -1,10 +1,11 @@
-//! One controller process: a keeper, and a claimant for each namespace while it leads. A request
+//! One controller process: a keeper and, while it leads, the claimants and the backup. A request
 //! and its reply are separate steps, so that anything can happen in between.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::backup::{Archiving, offsite};
 use super::server::{HOME, NAMESPACES, Server, namespace};
 use crate::api::KeyringAccess;
 use crate::controller::claimant::{self, Claimant, Wanted};
@@ -29,6 +30,7 @@ pub struct Replica {
     read: u64,
     watched: [Option<u64>; 2],
     claims: Vec<Claiming>,
+    pub archiving: Archiving,
     /// What records have said without a break since it started, so that it had to find out.
     pub retired_on_record: BTreeSet<Fingerprint>,
     pub has_had_traces: bool,
@@ -54,6 +56,7 @@ impl Replica {
             activation_delay: Duration::ZERO,
             leaders_head_start: Duration::from_secs(2),
             imports_keys: false,
+            backup_places: Vec::from_iter(server.keeps_backup.then(offsite)),
         };
         Self {
             keeper: Keeper::new(rules, now),
@@ -62,6 +65,7 @@ impl Replica {
             read: 0,
             watched: [None; 2],
             claims: Vec::new(),
+            archiving: Archiving::default(),
             retired_on_record: server
                 .reachable_records()
                 .flat_map(|(_, it)| it.retired.clone())
@@ -77,10 +81,16 @@ impl Replica {
         } else if self.claims.is_empty() {
             self.claims.extend((0..NAMESPACES).map(Claiming::new));
         }
-        let first = fastrand::usize(..=NAMESPACES);
-        (0..=NAMESPACES).any(|offset| {
-            match self.claims.get_mut((first + offset) % (NAMESPACES + 1)) {
+        let parts = NAMESPACES + 2;
+        let first = fastrand::usize(..parts);
+        (0..parts).map(|offset| (first + offset) % parts).any(|part| {
+            match self.claims.get_mut(part) {
                 Some(claiming) => claiming.step(&self.keeper, &mut self.inbox, server, now),
+                None if part == NAMESPACES && leads && server.keeps_backup => self.archiving.step(
+                    self.keeper.view().map(Arc::as_ref),
+                    &mut self.inbox,
+                    server,
+                ),
                 None => self.step_keeper(server, leads, now),
             }
         })

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::api::{Condition, Namespace, Receipt, SealedSecret, Secret, condition};
 use crate::controller::claimant::Stored;
 use crate::crypto::{EnvelopeKind, Fingerprint, Recipient};
-use crate::instance::{KeyRecord, Published};
+use crate::instance::{KeyRecord, Listing, Published};
 use crate::keyring::examples::{AGE, id, key};
 use crate::keyring::{Key, Keyring};
 use crate::sealing::{SealOptions, Sealer, stamp_of};
@@ -52,6 +52,12 @@ pub struct Server {
     pub is_unreachable: [bool; NAMESPACES],
     /// What the Deployment says. A replica reads it when it starts.
     pub envelopes: Vec<EnvelopeKind>,
+    pub keeps_backup: bool,
+    pub backup: Slot<Listing>,
+    pub is_backup_blocked: bool,
+    /// What really happened, whatever is rolled back.
+    pub ever_offered: BTreeSet<Fingerprint>,
+    pub ever_retired: BTreeSet<Fingerprint>,
     keys_made: [usize; 2],
 }
 
@@ -126,6 +132,11 @@ impl Server {
     pub fn toggle_keyring_rights(&mut self) -> String {
         self.is_keyring_forbidden ^= true;
         format!("the keyring is forbidden: {}", self.is_keyring_forbidden)
+    }
+
+    pub fn toggle_backup(&mut self) -> String {
+        self.is_backup_blocked ^= true;
+        format!("the backup is blocked: {}", self.is_backup_blocked)
     }
 
     pub fn toggle_reach(&mut self, place: usize) -> String {

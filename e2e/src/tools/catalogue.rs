@@ -11,6 +11,7 @@ pub enum Tool {
     Helm,
     Age,
     AgeKeygen,
+    Vault,
     Promtool,
     Actionlint,
     Shellcheck,
@@ -46,7 +47,7 @@ const KUBERNETES: &str = "1.34.3";
 const AGE: &str = "1.3.1";
 
 impl Tool {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
@@ -56,6 +57,7 @@ impl Tool {
         Self::Helm,
         Self::Age,
         Self::AgeKeygen,
+        Self::Vault,
         Self::Promtool,
         Self::Actionlint,
         Self::Shellcheck,
@@ -80,6 +82,7 @@ impl Tool {
             Self::Helm => ("helm", Conda("kubernetes-helm"), "4.2.0", "version --short"),
             Self::Age => ("age", Conda("age"), AGE, "--version"),
             Self::AgeKeygen => ("age-keygen", Conda("age"), AGE, "--version"),
+            Self::Vault => ("vault", Conda("vault"), "2.0.1", "version"),
             Self::Promtool => {
                 ("promtool", Debian(&["promtool", "prometheus"]), "2.42.0", "--version")
             }
@@ -138,7 +141,9 @@ impl Tool {
                 let checksums = format!("actionlint_{version}_checksums.txt");
                 on_github("rhysd/actionlint", "v", &stem, &checksums, program.into())
             }
-            Self::Age | Self::AgeKeygen | Self::Shellcheck | Self::CargoDeny => return None,
+            Self::Age | Self::AgeKeygen | Self::Vault | Self::Shellcheck | Self::CargoDeny => {
+                return None;
+            }
         })
     }
 }

@@ -7,7 +7,7 @@ use tenantseal_e2e::*;
 
 use crate::instance::{Instance, WATCH_TIMEOUT};
 use crate::journal::{Exchange, Journal, Target};
-use crate::keys::{is_recipient_of, stored_in};
+use crate::keys::{fails_to_open, is_recipient_of, stored_in};
 use crate::workload::{Slot, Workload, version};
 
 /// Longer than the longest backoff of one object.
@@ -108,15 +108,9 @@ fn keys_are_published(s: &Scenario, instance: &Instance) -> Option<String> {
 
 /// With the stored keyring alone, and nothing that a controller remembers.
 fn keys_open(s: &Scenario, instance: &Instance) -> Option<String> {
-    let id = &instance.tenant.id;
-    let plain = secret("any", "probe", &[("value", "probe")]);
-    let keys = instance.live_keys();
-    let probes = keys.iter().map(|key| key.seal(id, &plain).to_string());
     let keyring = s.write("keyring.json", instance.keyring(s).to_string());
-    let opened = s.cli(&["unseal", "--key", &keyring]).stdin(probes.collect::<String>()).run();
-    let count = opened.documents().iter().filter(|secret| secret["data"] == plain["data"]).count();
-    (count != keys.len())
-        .then(|| format!("keys: not all that {id} published open: {}", opened.stderr))
+    let failure = fails_to_open(s, &[&keyring], &instance.live_keys())?;
+    Some(format!("keys: not all that {} published open: {failure}", instance.tenant.id))
 }
 
 /// A new process has no backoff, behind which an endless repair could look quiet.
@@ -205,6 +199,7 @@ fn tenants_keep_apart(
                 "",
                 &instance.tenant.name(),
                 &instance.source_name(),
+                &instance.backup_name(),
                 name_of(&instance.old_backup),
             ]
             .contains(&name)

@@ -10,11 +10,6 @@ use crate::keys::{Key, is_recipient_of, retired_in, stored_in};
 use crate::proxy::Proxy;
 
 pub const WATCH_TIMEOUT: Duration = Duration::from_secs(4);
-const QUICK_ELECTION: [&str; 3] = [
-    "--leader-elect-lease-duration=2s",
-    "--leader-elect-renew-deadline=1800ms",
-    "--leader-elect-retry-period=600ms",
-];
 
 pub enum Replica {
     Running(Controller),
@@ -28,7 +23,9 @@ pub struct Instance {
     pub ci: String,
     pub replicas: [Replica; 2],
     pub proxy: Proxy,
-    /// The keyring's Secret as it was first made.
+    /// Opens its backups, of which one is in `shared`. Tenant blue's keyring is wrapped to it too.
+    pub backup_key: AgeKey,
+    /// The keyring's Secret as it was first stored.
     pub old_backup: Value,
     /// The keys that its team has retired.
     pub retired: BTreeSet<String>,
@@ -50,8 +47,14 @@ impl Instance {
             ["system", "dev", "ci"].map(|short| s.namespace_named(&format!("{id}-{short}")));
         let pattern = format!("--join-namespaces={id}-pr-*");
         let previews = [&pattern, "--join-from", &ci, "--copy-from", &dev];
-        let envelopes: &[_] = if name == "red" { &["--", "--envelopes=rsa,age"] } else { &[] };
-        let tenant = s.install(&id, &home, &[&dev, shared], &[&previews, envelopes].concat());
+        let backup_key = AgeKey::generate(s, &format!("{id}-backup"));
+        let backups = ["--backup-to", &backup_key.recipient, "--backup-in", shared, "--"];
+        let own = match name {
+            "red" => "--envelopes=rsa,age".to_owned(),
+            _ => format!("--keyring-identity={}", AgeKey::generate(s, &id).identity_file),
+        };
+        let flags = [&previews[..], &backups, &[&own]].concat();
+        let tenant = s.install(&id, &home, &[&dev, shared], &flags);
         let proxy = Proxy::start(s.plane(), &balancer.url(), &id, journal);
         let mut flags = QUICK_ELECTION.map(str::to_owned).to_vec();
         flags.push(format!("--watch-timeout={WATCH_TIMEOUT:?}"));
@@ -61,7 +64,7 @@ impl Instance {
         let replicas = [Replica::Down, Replica::Down];
         let (old_backup, retired, journal) = (Value::Null, BTreeSet::new(), journal.clone());
         let mut instance =
-            Self { tenant, ci, replicas, proxy, old_backup, retired, flags, journal };
+            Self { tenant, ci, replicas, proxy, backup_key, old_backup, retired, flags, journal };
         (0..2).for_each(|replica| instance.revive(replica));
         instance.tenant.published(&home);
         instance.old_backup = instance.tenant.keyring();
@@ -110,9 +113,32 @@ impl Instance {
         self.replicas[replica] = Replica::Running(controller);
     }
 
-    /// Null while there is none.
+    /// Unwrapped; null while there is none.
     pub fn keyring(&self, s: &Scenario) -> Value {
-        s.find_secret(&self.old_backup).unwrap_or_default()
+        self.unwrapped(s.find_secret(&self.old_backup).unwrap_or_default())
+    }
+
+    pub fn unwrapped(&self, stored: Value) -> Value {
+        self.backup_key.unwrap(&stored).unwrap_or(stored)
+    }
+
+    pub fn backup_name(&self) -> String {
+        format!("{}.backup", self.tenant.name())
+    }
+
+    /// One of the `keys` commands, run by the cluster's admin.
+    pub fn keys(&self, s: &Scenario, args: &[&str]) -> Cmd {
+        let Tenant { home, id, .. } = &self.tenant;
+        let target =
+            ["-n", home, "--controller-id", id, "--identity", &self.backup_key.identity_file];
+        s.admin().cli(&["keys"]).args(args).args(&target).arg("--key-size=2048")
+    }
+
+    /// By the keyring's name, so that the command does not wait for the backup, and hold the storm up.
+    pub fn renew(&self, s: &Scenario) {
+        let keyring = format!("{}/{}", self.tenant.home, name_of(&self.old_backup));
+        let renew = ["keys", "renew", "--key-size=2048", "--keyring", &keyring, "--identity"];
+        s.admin().cli(&renew).arg(&self.backup_key.identity_file).run();
     }
 
     /// The keys that it has published, and that were not retired.

@@ -36,6 +36,15 @@ impl Key {
     }
 }
 
+/// What `unseal` says, if these files do not open a value that was sealed with each of `keys`.
+pub fn fails_to_open(s: &Scenario, files: &[&str], keys: &[Key]) -> Option<String> {
+    let plain = secret("any", "probe", &[("value", "probe")]);
+    let probes: String = keys.iter().map(|key| key.seal("any", &plain).to_string()).collect();
+    let opened = s.cli(&["unseal", "-f", "-", "--key"]).args(files).stdin(probes).run();
+    let count = opened.documents().iter().filter(|secret| secret["data"] == plain["data"]).count();
+    (count != keys.len()).then_some(opened.stderr)
+}
+
 /// The keys that a keyring's Secret holds.
 pub fn stored_in(keyring: &Value) -> BTreeSet<String> {
     &fingerprints(keyring, "key-", ".key") | &fingerprints(keyring, "age-", ".key")

@@ -4,6 +4,7 @@
 //! `FAULT_SEEDS=0..50 scripts/test --test faults -- --nocapture` is the long run.
 
 mod admission;
+mod backups;
 mod checks;
 mod cluster;
 mod instance;
@@ -117,6 +118,7 @@ fn run(member: &Member, seed: u64, journal: &Journal) -> Tally {
         storm.count(drawn);
         findings.extend(lies);
     }
+    findings.extend(instances.iter().flat_map(|instance| backups::check(s, instance, journal)));
     findings.extend(checks::of_the_history(s, &instances, &workload, journal));
 
     for exchange in journal.exchanges().iter().filter(|it| it.target.resource != "secrets") {

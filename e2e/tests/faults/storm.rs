@@ -424,7 +424,7 @@ impl<'a> Storm<'a> {
             let version = json!({"resourceVersion": keyring["metadata"]["resourceVersion"]});
             self.s.admin().request("DELETE", &path, &json!({"preconditions": version}))
         } else {
-            (keys != stored_in(&instance.old_backup)).then_some(())?;
+            (keys != stored_in(&instance.unwrapped(instance.old_backup.clone()))).then_some(())?;
             keyring["data"] = instance.old_backup["data"].clone();
             self.s.admin().request("PUT", &path, &keyring)
         };

@@ -182,11 +182,10 @@ impl<'a> Workload<'a> {
         // Another must be left to seal with.
         (keys.len() > 1).then_some(())?;
         let key = keys.remove(self.rng.usize(..keys.len())).fingerprint;
-        let (s, Tenant { home, id, .. }) = (self.s, &instance.tenant);
+        let (s, id) = (self.s, &instance.tenant.id);
         self.journal.note(format!("Retire {id} {key}"));
         let attempt = || {
-            let retire = ["keys", "retire", &key, "--key-size=2048", "--controller-id", id];
-            s.admin().cli(&retire).args(&["-n", home]).run();
+            instance.keys(s, &["retire", &key]).run();
             retired_in(&instance.keyring(s)).contains(&key)
         };
         let users = self.sealed_with(|used| *used == key);
@@ -249,10 +248,8 @@ impl<'a> Workload<'a> {
         match change {
             Change::Renew if rng.bool() => renew_by_signal(&instances[user]),
             Change::Renew => {
-                let Tenant { home, id, .. } = &instances[user].tenant;
-                let renew = ["keys", "renew", "--key-size=2048", "-n", home, "--controller-id", id];
                 // It fails if the keyring is gone and the quota is full.
-                admin.cli(&renew).run();
+                instances[user].renew(self.s);
             }
             Change::Squat => match slot.foreign.take() {
                 Some(foreign) => {

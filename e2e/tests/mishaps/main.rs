@@ -2,10 +2,12 @@
 //! and say what is true. `faults` mixes such mishaps at random; here each stands alone.
 
 mod backing_out;
+mod backups;
 mod doctor;
 mod etcd_restore;
 mod lost_keys;
 mod others_items;
+mod restoring;
 mod retiring;
 mod rival_instances;
 mod rival_writer;
@@ -17,3 +19,4 @@ mod upgrade;
 mod velero;
 mod watches;
 mod webhooks;
+mod wrapping;

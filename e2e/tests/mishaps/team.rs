@@ -47,6 +47,14 @@ impl Team {
         }
     }
 
+    /// Waits until `key` is the one that a developer seals with.
+    #[track_caller]
+    pub fn wait_offered(&self, key: &str) {
+        eventually(&format!("{key} to be on offer"), || {
+            self.lead.cli(&["cert", "-n", &self.dev]).run().stderr.contains(key)
+        });
+    }
+
     /// The fingerprint of a new instance's key, once every namespace has it.
     #[track_caller]
     pub fn first_key(&self) -> String {

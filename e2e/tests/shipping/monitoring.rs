@@ -88,7 +88,8 @@ fn promtool_parses_each_query_of_the_dashboard() {
 
 /// The metrics of a controller that has had a reason to show each series.
 fn served(s: &Scenario) -> String {
-    let previews = Previews::install(s, &["--claim-unlabelled"]);
+    let recipient = AgeKey::generate(s, "backup").recipient;
+    let previews = Previews::install(s, &["--claim-unlabelled", "--backup-to", &recipient]);
     let (red, controller) = (&previews.tenant, previews.tenant.start());
     wait_metric(&controller, "tenantseal_copies", &[], 0.0);
     wait_metric(&controller, "tenantseal_join_requests", &[], 0.0);

@@ -23,8 +23,17 @@ fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
 #[test]
 fn the_chart_grants_and_runs_exactly_what_install_does() {
     let s = Scenario::new();
+    let recipient = AgeKey::generate(&s, "backup").recipient;
     let cases = [
         (json!({}), ""),
+        (
+            json!({"backup": {"to": [recipient], "in": ["red-backup", HOME]}}),
+            "--backup-to backup.txt --backup-in red-system,red-backup",
+        ),
+        (
+            json!({"backup": {"to": [recipient]}, "keyring": {"identityFile": "/a:#b", "unwrap": true}}),
+            "--backup-to backup.txt -- --keyring-identity=/a:#b --keyring-unwrap",
+        ),
         (
             json!({"controllerId": "red", "watchNamespaces": ["red-prod", "red-dev", "red-prod"]}),
             "--controller-id red --watch-namespaces red-dev,red-prod",

@@ -10,7 +10,7 @@ use crate::api::{Namespace, Secret};
 use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::leader::{await_handover, live_leader};
 use crate::cli::cluster::objects::{Explain, is_forbidden};
-use crate::cli::cluster::{claims, records};
+use crate::cli::cluster::{backups, claims, records};
 use crate::crypto::Fingerprint;
 use crate::instance::{Claim, Instance, Published};
 use crate::keyring::{FormatError, Key};
@@ -186,6 +186,11 @@ impl Checkup<'_> {
         let instance = &self.installed.instance;
         let published = claims::published(self.client, &instance.home, &instance.id).await?;
         let offered = published.and_then(|published| published.keys.offered(sealing.kind()));
+        // Then the key before it rightly goes on, and the check of the backups says why.
+        let held = backups::held_everywhere(self.client, instance).await;
+        if held.is_ok_and(|held| held.is_some_and(|held| !held.contains(&sealing.fingerprint()))) {
+            return Ok(None);
+        }
         Ok(offered.filter(|key| *key != sealing.fingerprint()).map(|key| {
             CERTIFICATE.problem(
                 format!("home offers {key}, but the keyring seals with {}", sealing.fingerprint()),

@@ -141,7 +141,10 @@ impl Keeper {
             Event::Woke => {}
             Event::RoleChanged(role) => {
                 self.role = role;
-                self.offering.forget_backups();
+                // A new leader may hear of its backups before it hears that it leads.
+                if role != ReplicaRole::Leader {
+                    self.offering.forget_backups();
+                }
                 if role == ReplicaRole::Leaving {
                     self.is_stale = true;
                     self.reads.reset();
