@@ -249,6 +249,7 @@ impl age::Recipient for Noted<'_> {
 #[cfg(test)]
 impl Identities {
     /// A classical identity and a hybrid one, each also as its file.
+    #[expect(deprecated)]
     pub fn examples() -> [(Self, String); 2] {
         use age::secrecy::ExposeSecret;
         let lines = [

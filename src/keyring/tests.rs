@@ -178,7 +178,8 @@ fn each_kind_of_key_is_renewed_by_itself() {
 fn a_backup_carries_each_age_key_with_its_dates() {
     for (present, secrets) in [(&[0, 1, AGE, AGE + 1][..], 2), (&[AGE, AGE + 1], 1)] {
         let backup = ring(present).to_backup().unwrap();
-        let carried: Vec<_> = backup.iter().flat_map(|secret| Key::carried_by(secret).0).collect();
+        let carried: Vec<_> =
+            backup.iter().flat_map(|secret| Carried::by(secret).age_keys).collect();
         assert_eq!((backup.len(), carried.len()), (secrets, 2));
         assert!([AGE, AGE + 1].iter().all(|index| carried.contains(&key(*index, *index as i64))));
     }
@@ -275,7 +276,7 @@ fn other_formats_are_refused_and_so_is_overflow() {
     assert!(full.is_nearly_full());
     assert_eq!(full.with(&ring(&[0, 1])), Err(FormatError::TooLarge));
 
-    secret.data.insert("tenantseal-keyring-format".into(), "3".into());
+    secret.data.insert("tenantseal-keyring-format".into(), "4".into());
     assert_eq!(StoredKeyring::read(secret).err(), Some(FormatError::UnknownVersion));
     let bitnami = key(0, 0).to_bitnami_secret(None).unwrap();
     assert_eq!(StoredKeyring::read(bitnami).err(), Some(FormatError::NotAKeyring));

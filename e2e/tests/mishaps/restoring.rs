@@ -107,7 +107,7 @@ fn a_bad_or_forged_backup_is_refused_or_harmless() {
         json!({"tenantseal.dev/retired": format!("{first} 2026-01-01T00:00:00Z")});
     let encrypt = s.tool(Tool::Age, &["-r", &key.recipient]).stdin(forged.to_string());
     s.write("forged.age", encrypt.succeeds().bytes);
-    let refused = import(team, "forged.age", &key).fails().says("but stays").prints("imported");
+    let refused = import(team, "forged.age", &key).succeeds().says("but stays").prints("imported");
     let planted = refused.stdout.split(' ').next().unwrap();
     assert_eq!([planted, &first].map(|key| state_of(&team.lead, key)), ["opening", "opening"]);
     let (sealing, _) = states(&team.lead).into_iter().find(|row| row.1 == "sealing").unwrap();
@@ -130,9 +130,11 @@ fn exports_keep_a_standby_in_step_and_the_release_still_reads_them() {
     let (never_seen, current) = (primary.add_key(), primary.add_key());
     let delayed = ["keys", "renew", "--key-size=2048", "--key-activation-delay=24h"];
     let pending = primary.lead.cli(&delayed).succeeds().stdout;
-    [&leaked, &never_seen].map(|key| primary.retire(key).succeeds());
+    primary.retire(&leaked).succeeds();
+    primary.retire(&never_seen).succeeds();
 
-    carry().fails().says(&leaked).says("/db");
+    carry().succeeds().says(&leaked).says("/db");
+    carry().arg("--check").fails().prints(&format!("{leaked} missing"));
     standby.wait_offered(&current);
     db.assert_opens_afresh(s);
     standby.seal(s, "db").deploy(s);

@@ -1,6 +1,5 @@
 use super::*;
 use crate::controller::client::{Cause, Kind};
-use crate::crypto::EnvelopeKind;
 use crate::keyring::examples::{id, keyring};
 
 fn namespace(name: &str) -> Namespace {

@@ -10,7 +10,7 @@ use super::retire::{Usage, erase, listed, withdraw};
 use super::store::{KeyringFlags, Store};
 use crate::cli::files::encrypted;
 use crate::cli::files::private_keys::{self, Backups};
-use crate::cli::terminal::{note, one_line, say, warn};
+use crate::cli::terminal::{note, one_line, say};
 use crate::crypto::{EnvelopeKind, Fingerprint};
 use crate::keyring::{Key, Keyring};
 
@@ -56,9 +56,7 @@ impl Import {
             return check(&store, &backups).await;
         }
         let keyring = self.add_keys(&store, &backups).await?;
-        let (keyring, refused) = self.retire(&store, &backups, keyring).await?;
-        store.warn_of_lost(&keyring);
-        ensure!(refused == 0, "keys that the backup calls retired, and that stay: {refused}");
+        store.warn_of_lost(&self.retire(&store, &backups, keyring).await?);
         Ok(())
     }
 
@@ -160,13 +158,13 @@ impl Import {
         Ok(())
     }
 
-    /// Returns the keyring, and how many keys stay in it against the backups' word.
+    /// A key that must stay is no failure, or a script that restores would stop halfway.
     async fn retire(
         &self,
         store: &Store,
         backups: &Backups,
         mut keyring: Keyring,
-    ) -> Result<(Keyring, usize)> {
+    ) -> Result<Keyring> {
         let is_open = |key: &Fingerprint| !keyring.retired().contains_key(key);
         let asked = backups.retirements.iter().filter(|(key, _)| is_open(key)).collect_vec();
         let lost = store.lost(&keyring);
@@ -175,8 +173,7 @@ impl Import {
         let (harmless, risky): (Vec<_>, Vec<_>) = asked
             .into_iter()
             .partition(|(key, it)| it.is_proven && is_absent(&keyring, key) && !lost.contains(key));
-        let (mut tombstones, mut notes, mut erased, mut refused) =
-            (harmless, Vec::new(), Vec::new(), 0);
+        let (mut tombstones, mut notes, mut erased) = (harmless, Vec::new(), Vec::new());
         if !risky.is_empty() {
             let usage = Usage::find(store, &keyring, &[]).await?;
             for (key, retirement) in risky {
@@ -190,13 +187,10 @@ impl Import {
                     }
                     // Nothing here needs it now, but a later import may bring what does.
                     (_, true) => notes.push((key, retirement)),
-                    _ => {
-                        warn(format_args!(
-                            "{key} was retired where the backup was made, but stays:\n  {}",
-                            listed(&obstacles)
-                        ));
-                        refused += 1;
-                    }
+                    _ => note(format_args!(
+                        "warning: {key} was retired where the backup was made, but stays:\n  {}",
+                        listed(&obstacles)
+                    )),
                 }
             }
             withdraw(store, &erased).await;
@@ -218,7 +212,7 @@ impl Import {
         tombstones
             .iter()
             .try_for_each(|(key, _)| say(format_args!("{key} recorded as retired")))?;
-        Ok((keyring, refused))
+        Ok(keyring)
     }
 }
 
