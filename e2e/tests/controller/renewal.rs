@@ -90,7 +90,7 @@ fn a_damaged_entry_is_reported_and_kept_and_an_unknown_format_is_never_written()
     renew(&red, &controller);
     assert_eq!(s.value(&red.keyring(), &damaged), "damaged");
 
-    let newer = json!({"stringData": {"tenantseal-keyring-format": "3"}});
+    let newer = json!({"stringData": {"tenantseal-keyring-format": "4"}});
     let newer = s.admin().patch(&red.keyring(), &newer);
     controller.wait_for_log("left alone");
     controller.signal(Signal::USR1);

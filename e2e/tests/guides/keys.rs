@@ -14,12 +14,19 @@ fn a_teams_lead_follows_keys_md() {
     s.write("secrets/db.yaml", db.object.to_string());
 
     guide.run("List", lead).prints("sealing");
+    let offsite = s.namespace_named(&format!("{}-backup", team.id));
+    s.bind(lead, "admin", &offsite);
     guide.run("Back up", lead);
+    eventually("the backup", || {
+        lead.cli(&["keys", "backup", "-n", &offsite]).run().stdout.contains("AGE")
+    });
+    guide.run("Back up", &s.user("view", &[&offsite]));
+    guide.run("By hand", lead);
 
     let scale = "kubectl scale -n red-system deployment/tenantseal-red --replicas";
     guide.given(lead, &format!("{scale} 0"));
     lead.delete(&team.keyring());
-    guide.run("Restore", lead);
+    guide.run("Restore", lead).prints(&format!("{first_key} imported"));
     guide.given(lead, &format!("{scale} 1"));
     db.assert_opens_afresh(&s);
 
