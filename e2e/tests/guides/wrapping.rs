@@ -23,7 +23,7 @@ fn the_api_server_takes_the_pods_of_wrapping_md() {
     for (heading, mark) in [("With Vault", "vault-agent"), ("With the CSI driver", "secrets-store")]
     {
         guide.save(heading, "values.yaml");
-        let apply = "helm template tenantseal deploy/chart -n red-system --set image=a -f values.yaml \
+        let apply = "helm template tenantseal deploy/chart -n red-system --set image=a -f values.yaml -s templates/deployment.yaml \
             | kubectl apply --dry-run=server --validate=strict -o yaml -f -";
         guide.given(&team.lead, apply).prints(mark).prints("--keyring-identity=/identity/");
     }
