@@ -12,11 +12,12 @@ use crate::api::Secret;
 use crate::crypto::{EnvelopeKind, Fingerprint, KeyError};
 
 const AGE_KEYS_NAME: &str = "tenantseal-age-keys";
-/// On an RSA key's Secret: when it begins to seal, and when it was ranked.
+/// On an RSA key's Secret: when it begins to seal, when it was ranked, and perhaps [`URGENT`].
 const TIMES: &str = "tenantseal.dev/key-times";
 /// On the first Secret: a fingerprint and a time on each line, then [`NOTED`] for a mere note.
 const RETIRED: &str = "tenantseal.dev/retired";
 const NOTED: &str = "noted";
+const URGENT: &str = "urgent";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retirement {
@@ -42,7 +43,8 @@ impl Keyring {
         let mut secrets = Vec::new();
         for key in rsa {
             let mut secret = key.to_bitnami_secret(None)?;
-            let times = format!("{} {}", key.activates_at, key.ranked_at);
+            let times = [key.activates_at, key.ranked_at].map(|time| time.to_string());
+            let times = times.into_iter().chain(key.is_urgent.then(|| URGENT.into())).join(" ");
             secret.metadata.annotations = Some([(TIMES.to_owned(), times)].into());
             secrets.push(secret);
         }
@@ -71,10 +73,11 @@ impl Keyring {
 impl Key {
     /// With the times that its Secret in an export gives it, if any.
     pub fn timed_by(mut self, secret: &Secret) -> Self {
-        let times =
+        let mut words =
             secret.annotations().get(TIMES).into_iter().flat_map(|it| it.split_whitespace());
-        if let Some((Ok(activation), Ok(rank))) = times.map(str::parse).collect_tuple() {
+        if let Some((Ok(activation), Ok(rank))) = words.by_ref().map(str::parse).next_tuple() {
             (self.activates_at, self.ranked_at) = (activation, rank);
+            self.is_urgent = words.next() == Some(URGENT);
         }
         self
     }

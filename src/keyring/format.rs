@@ -5,7 +5,8 @@
 //! | `tenantseal-keyring-format` | `1` or `2` |
 //! | `tls.crt`, `tls.key` | the sealing RSA pair; in format 2, empty if there is none |
 //! | `key-<id>.crt`, `key-<id>.key` | one pair, as PEM |
-//! | `key-<id>.json` | its `activatesAt`; `rankedAt` if that differs; `switch` if it was ever disabled; `urgent` |
+//! | `key-<id>.json` | its `activatesAt`; `rankedAt` if that differs; `switch` if it was ever disabled |
+//! | `key-<id>.urgent`, `age-<id>.urgent` | empty; no older key may seal in its place. The first release would drop a field of the record. |
 //! | `age-<id>.key`, `age-<id>.json` | format 2: one age identity, and the same record |
 //! | `age-sealing` | format 2: the `<id>` of the age key that seals |
 //! | `retired-<id>` | a tombstone: the time of retirement |
@@ -77,8 +78,6 @@ struct Record {
     ranked_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     switch: Option<Switch>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    urgent: bool,
 }
 
 pub fn is_keyring(secret: &Secret) -> bool {
@@ -310,16 +309,12 @@ fn key_of(kind: EnvelopeKind, item: &str) -> Option<Fingerprint> {
 
 pub(super) fn key_items(key: &Key) -> Result<Vec<(String, Plaintext)>, KeyError> {
     let ranked_at = Some(key.ranked_at).filter(|at| *at != key.activates_at);
-    let record = Record {
-        activates_at: key.activates_at,
-        ranked_at,
-        switch: key.switch,
-        urgent: key.is_urgent,
-    };
+    let record = Record { activates_at: key.activates_at, ranked_at, switch: key.switch };
     let record = serde_json::to_vec(&record).map_err(|_| KeyError::Library("write a record"))?;
     let name = |extension| key_item(key.kind(), key.fingerprint(), extension);
     let mut items =
         vec![(name("key"), key.private_key.to_text()?.into()), (name("json"), record.into())];
+    items.extend(key.is_urgent.then(|| (name("urgent"), Plaintext::default())));
     items.extend(key.certificate().map(|certificate| (name("crt"), certificate.pem().into())));
     Ok(items)
 }
@@ -379,14 +374,15 @@ fn read_key(
     };
     let paired = if kind == EnvelopeKind::Rsa { paired() } else { None };
     let mut key = paired.or_else(|| Key::without_certificate(private_key).ok())?;
+    key.is_urgent = secret.data.contains_key(&key_item(kind, fingerprint, "urgent"));
     match secret
         .data
         .get(&record_name)
         .and_then(|value| serde_json::from_slice(value.expose()).ok())
     {
-        Some(Record { activates_at, ranked_at, switch, urgent }) => {
+        Some(Record { activates_at, ranked_at, switch }) => {
             key.ranked_at = ranked_at.unwrap_or(activates_at);
-            (key.activates_at, key.switch, key.is_urgent) = (activates_at, switch, urgent)
+            (key.activates_at, key.switch) = (activates_at, switch)
         }
         None => damage.push(FormatError::DamagedRecord(record_name)),
     }

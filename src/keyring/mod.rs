@@ -141,7 +141,13 @@ impl Keyring {
     /// Erases a key for good. A fingerprint that is not present gets its tombstone too, which is
     /// how a lost key is given up. To retire the sealing key, [`Self::renew`] first.
     pub fn retire(&mut self, fingerprint: Fingerprint, now: Timestamp) {
-        self.keys.remove(&fingerprint);
+        // The keys before it are no safer for its going.
+        if let Some(gone) = self.keys.remove(&fingerprint).filter(|key| key.is_urgent) {
+            let later = |key: &&mut Key| key.kind() == gone.kind() && key.rank() > gone.rank();
+            if let Some(next) = self.keys.values_mut().filter(later).min_by_key(|key| key.rank()) {
+                next.is_urgent = true;
+            }
+        }
         self.noted.remove(&fingerprint);
         self.retired.entry(fingerprint).or_insert(now);
         self.advance(now);

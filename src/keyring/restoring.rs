@@ -52,6 +52,24 @@ mod tests {
     }
 
     #[test]
+    fn an_emergency_outlasts_its_key_an_export_and_the_first_releases_rewrite() {
+        let (mut ours, now) = (keyring(&[0], &[]), Timestamp::now());
+        ours.renew_urgently(key(1), now);
+        ours.renew(key(2), now, std::time::Duration::ZERO);
+        ours.retire(id(1), now);
+        assert_eq!(Vec::from_iter(ours.line_of(Rsa).map(Key::fingerprint)), [id(2)]);
+
+        let exported = ours.to_backup().unwrap();
+        let urgent = exported.iter().map(|secret| key(3).timed_by(secret).is_urgent);
+        assert_eq!(Vec::from_iter(urgent), [true, false]);
+        let stored = StoredKeyring::absent("a", "b").with(&ours).unwrap();
+        assert!(
+            stored.data.values().all(|it| !String::from_utf8_lossy(it.expose()).contains("urgent"))
+        );
+        assert_eq!(StoredKeyring::read(stored).unwrap().keyring, ours);
+    }
+
+    #[test]
     fn a_noted_retirement_is_stored_and_gives_way_to_the_key() {
         let mut ours = keyring(&[0], &[]);
         [0, 1]

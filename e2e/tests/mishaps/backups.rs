@@ -30,6 +30,15 @@ impl BackedUp {
     }
 }
 
+/// The file of a backup that anybody could make, with a key of theirs and false retirements.
+pub fn forge(s: &Scenario, to: &AgeKey, planted: &KeyPair, retired: &[&str]) -> String {
+    let mut forged = planted.bitnami_secret("any", "planted");
+    let lines: String = retired.iter().map(|key| format!("{key} 2026-01-01T00:00:00Z\n")).collect();
+    forged["metadata"]["annotations"] = json!({"tenantseal.dev/retired": lines});
+    let encrypt = s.tool(Tool::Age, &["-r", &to.recipient]).stdin(forged.to_string());
+    s.write(&s.unique("forged"), encrypt.succeeds().bytes)
+}
+
 #[test]
 fn no_key_is_offered_before_every_backup_holds_it() {
     let s = &Scenario::new();
@@ -122,8 +131,16 @@ fn a_backup_is_rewritten_only_when_it_must_be_and_never_with_less() {
     let controller = tenant.spawn(&[&to_next]);
     controller.wait_for_log(&format!("neither has nor has retired: {second}"));
     is_current(&controller, 0.0);
+    let reinstall = ["install", "--image", IMAGE, "-n", &tenant.home];
+    s.admin().cli(&reinstall).arg(&to_next).succeeds();
+    team.lead.cli(&["doctor"]).fails().prints(&format!("keys that the keyring lacks: {second}"));
     assert_eq!(backed_up.config_map(s), before);
     team.lead.cli(&["keys", "backup", "--file", "keys.age"]).succeeds();
+    // A forger's word that the lost key was retired must not shut the real backup out.
+    let forged = forge(s, &next, &s.new_key(), &[&second]);
+    team.lead
+        .cli(&["keys", "import", &forged, "--key-size=2048", "--identity", &next.identity_file])
+        .succeeds();
     let import = ["keys", "import", "keys.age", "--key-size=2048", "--identity"];
     team.lead
         .cli(&import)
@@ -132,4 +149,12 @@ fn a_backup_is_rewritten_only_when_it_must_be_and_never_with_less() {
         .prints(&format!("{second} imported"));
     controller.wait_ready();
     is_current(&controller, 1.0);
+
+    s.admin().cli(&reinstall).arg("--backup-to=").succeeds();
+    assert!(
+        !s.admin().refresh(tenant.objects("Deployment").next().unwrap())["spec"]
+            .to_string()
+            .contains("--backup")
+    );
+    assert!(backed_up.opens_with(s, &next));
 }

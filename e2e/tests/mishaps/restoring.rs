@@ -3,7 +3,7 @@
 use tenantseal_e2e::tools::released;
 use tenantseal_e2e::*;
 
-use crate::backups::BackedUp;
+use crate::backups::{BackedUp, forge};
 use crate::team::*;
 
 fn states(lead: &User) -> Vec<(String, String)> {
@@ -99,19 +99,22 @@ fn a_bad_or_forged_backup_is_refused_or_harmless() {
     import(team, "other.age", &key).fails().says("no key in common");
     import(team, "keys.age", &key).succeeds().prints("unchanged");
     import(team, "keys.age", &key).arg("--check").succeeds();
-    assert_eq!(team.tenant.keyring(), keyring);
 
     let planted = KeyPair::valid(2100, 2120);
-    let mut forged = planted.bitnami_secret(&team.tenant.home, "planted");
-    forged["metadata"]["annotations"] =
-        json!({"tenantseal.dev/retired": format!("{first} 2026-01-01T00:00:00Z")});
-    let encrypt = s.tool(Tool::Age, &["-r", &key.recipient]).stdin(forged.to_string());
-    s.write("forged.age", encrypt.succeeds().bytes);
-    let refused = import(team, "forged.age", &key).succeeds().says("but stays").prints("imported");
+    let invented = Vec::from_iter((0..513).map(|number| format!("SHA256:{number:042}A")));
+    let flood = forge(s, &key, &planted, &Vec::from_iter(invented.iter().map(String::as_str)));
+    import(team, &flood, &key).fails().says("the limit is 512");
+    let wrap_to = ["--wrap-to", &stranger.recipient];
+    import(team, "keys.age", &key).args(&wrap_to).fails().says("for a new keyring");
+    assert_eq!(team.tenant.keyring(), keyring);
+
+    let forged = forge(s, &key, &planted, &[&first]);
+    let refused = import(team, &forged, &key).succeeds().says("but stays").prints("imported");
     let planted = refused.stdout.split(' ').next().unwrap();
     assert_eq!([planted, &first].map(|key| state_of(&team.lead, key)), ["opening", "opening"]);
     let (sealing, _) = states(&team.lead).into_iter().find(|row| row.1 == "sealing").unwrap();
     team.wait_offered(&sealing);
+    import(team, "other.age", &key).arg("--force").succeeds().prints("imported");
     db.assert_opens_afresh(s);
 }
 

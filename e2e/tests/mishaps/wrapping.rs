@@ -78,6 +78,30 @@ fn it_is_wrapped_rotated_and_unwrapped_with_no_key_lost() {
 }
 
 #[test]
+fn a_backups_identity_makes_up_for_a_lost_one_with_no_key_stored_in_clear() {
+    let s = &Scenario::new();
+    let [backup, lost, new] = ["backup", "lost", "new"].map(|name| AgeKey::generate(s, name));
+    let flag = format!("--keyring-identity={}", s.write("identity.txt", &lost.identity));
+    let flags = ["--backup-to", &backup.recipient, "--", &flag];
+    let team = &Team::of(s, s.tenant_with("red", &["dev"], &flags));
+    let controller = team.tenant.start();
+    let db = team.seal(s, "db").deploy(s);
+    controller.stop();
+
+    s.write("identity.txt", &new.identity);
+    let export = ["keys", "export", "--identity", &backup.identity_file];
+    let export = team.lead.cli(&export).succeeds().stdout;
+    team.lead.delete(&team.tenant.keyring());
+    let import = || team.lead.cli(&["keys", "import", "-f", "-"]).stdin(&export);
+    import().fails().says("--wrap-to");
+    import().args(&["--wrap-to", &new.recipient_file]).succeeds();
+    let opens = [&backup, &lost, &new].map(|key| key.unwrap(&team.tenant.keyring()).is_some());
+    assert_eq!(opens, [true, false, true]);
+    let _controller = team.tenant.start();
+    db.assert_opens_afresh(s);
+}
+
+#[test]
 fn the_release_leaves_a_wrapped_keyring_alone() {
     let s = &Scenario::new();
     let (mut team, key) = (Team::new(s), AgeKey::generate(s, "wrapping"));

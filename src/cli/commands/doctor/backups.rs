@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::{Check, Checkup, Finding};
 use crate::api::Namespace;
+use crate::cli::cluster::keyring::read_keyring;
 use crate::cli::cluster::{backups, claims};
 
 pub(super) const BACKUP: Check = Check("backup");
@@ -54,7 +55,16 @@ impl Checkup<'_> {
         let held = backups::held_in(self.client, instance, place).await?;
         let missing = record.keys.opening.iter().filter(|key| !held.contains(key)).join(", ");
         let fix = format!("no new key seals until that is mended: {}", self.look_at_pods());
-        Ok(vec![if held.is_empty() {
+        // With a wrapped keyring, or one that is closed to the caller, only the leader's log can tell.
+        let keyring = read_keyring(self.client, &instance.keyring, &Default::default()).await;
+        let is_foreign = |key: &&_| keyring.as_ref().is_ok_and(|it| !it.keyring.accounts_for(key));
+        let foreign = held.iter().filter(is_foreign).take(8).join(", ");
+        Ok(vec![if !foreign.is_empty() {
+            BACKUP.problem(
+                format!("in {place}, it is not rewritten, since it holds keys that the keyring lacks: {foreign}"),
+                "restore them with `tenantseal keys backup` and `keys import --identity`",
+            )
+        } else if held.is_empty() {
             BACKUP.problem(
                 format!("in {place}, there is no whole backup for the recipients of --backup-to"),
                 fix,
@@ -70,6 +80,10 @@ impl Checkup<'_> {
     pub(super) fn wrapping(&self, is_wrapped: bool) -> Option<Finding> {
         let (settings, address) = (self.installed.settings()?, &self.installed.instance.keyring);
         match (is_wrapped, settings.flags.keyring_identity.is_some()) {
+            (true, true) if settings.flags.import_keys => Some(WRAPPING.warning(
+                format!("{address} is wrapped, but the key Secrets of --import-keys are not"),
+                "once you will not go back to Bitnami's controller, turn that off and delete them",
+            )),
             (true, true) => Some(WRAPPING.ok(format!("{address} is wrapped"))),
             (true, false) => Some(WRAPPING.problem(
                 format!("{address} is wrapped, and the controller has no --keyring-identity"),

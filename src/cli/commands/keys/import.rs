@@ -12,7 +12,11 @@ use crate::cli::files::encrypted;
 use crate::cli::files::private_keys::{self, Backups};
 use crate::cli::terminal::{note, one_line, say};
 use crate::crypto::{EnvelopeKind, Fingerprint};
-use crate::keyring::{Key, Keyring};
+use crate::instance::Settings;
+use crate::keyring::{Key, Keyring, StoredKeyring};
+
+/// Each takes room in every later backup, and none can be taken back.
+const MAX_NOTED_RETIREMENTS: usize = 512;
 
 /// Add keys from backups, Bitnami's key Secrets, PEM files or age identities
 ///
@@ -35,7 +39,7 @@ pub struct Import {
     /// Also take a backup of another keyring, and a key that is retired on a backup's word alone
     #[arg(long, conflicts_with = "check")]
     force: bool,
-    /// Store the keyring wrapped to these recipients, one of which must be the controller's
+    /// Make the keyring, which must not exist, wrapped to these recipients, the controller's among them
     #[arg(long, value_name = "age1…|FILE", value_delimiter = ',', conflicts_with = "check")]
     wrap_to: Vec<String>,
     #[command(flatten)]
@@ -50,8 +54,10 @@ impl Import {
         let backups = private_keys::load(&[&self.plain[..], &self.file].concat(), &identities)?;
         let wrap_to =
             (!self.wrap_to.is_empty()).then(|| encrypted::recipients("--wrap-to", &self.wrap_to));
-        let store =
-            Store { wrap_to: wrap_to.transpose()?, ..self.keyring.open_with(identities).await? };
+        let (wrap_to, mut store) =
+            (wrap_to.transpose()?, self.keyring.open_with(identities).await?);
+        let rules = store.backed_up_by().and_then(|instance| instance.backup);
+        store.wrap_to = wrap_to.map(|to| rules.iter().fold(to, |to, rules| to.and(&rules.to)));
         if self.check {
             return check(&store, &backups).await;
         }
@@ -61,8 +67,21 @@ impl Import {
     }
 
     async fn add_keys(&self, store: &Store, backups: &Backups) -> Result<Keyring> {
-        let before = store.read_quietly().await?.keyring;
+        let stored = store.read_quietly().await?;
+        ensure_right_wrapping(store, &stored)?;
+        let before = stored.keyring;
         self.ensure_same_keyring(store, backups, &before)?;
+        let unproven = backups
+            .retirements
+            .iter()
+            .filter(|(key, it)| !it.is_proven && !before.accounts_for(key));
+        let noted =
+            unproven.map(|(key, _)| key).chain(before.noted_retirements().keys()).unique().count();
+        ensure!(
+            noted <= MAX_NOTED_RETIREMENTS,
+            "the backups call {noted} unknown keys retired, and the limit is {MAX_NOTED_RETIREMENTS}; \
+             one may be forged, so nothing was changed"
+        );
         let is_new = |key: &&Key| {
             !before.accounts_for(&key.fingerprint())
                 && self.objection(store, backups, &before, key).is_none()
@@ -72,6 +91,7 @@ impl Import {
         let spares = self.fresh.generate(store, &kinds.collect_vec())?;
         let (keyring, before) = store
             .update(|stored, keyring, now| {
+                ensure_right_wrapping(store, stored)?;
                 let is_wanted =
                     |key: &Key| self.objection(store, backups, &stored.keyring, key).is_none();
                 keyring.import(&backups.keys.only(is_wanted), now);
@@ -178,7 +198,8 @@ impl Import {
             let usage = Usage::find(store, &keyring, &[]).await?;
             for (key, retirement) in risky {
                 let obstacles = usage.obstacles(*key, &keyring);
-                let is_known = !is_absent(&keyring, key) || lost.contains(key);
+                // A tombstone on a forger's word would shut a lost key's real backup out.
+                let is_known = !is_absent(&keyring, key) || retirement.is_proven;
                 match (obstacles.is_empty(), is_absent(&keyring, key)) {
                     (true, _) if is_known => {
                         keyring = erase(store, &self.fresh, &keyring, *key, Some(&[])).await?;
@@ -213,6 +234,19 @@ impl Import {
             .iter()
             .try_for_each(|(key, _)| say(format_args!("{key} recorded as retired")))?;
         Ok(keyring)
+    }
+}
+
+/// A recipient that nobody holds would lock away the keys that are there, and keys that were once
+/// stored in clear cannot be taken back.
+fn ensure_right_wrapping(store: &Store, stored: &StoredKeyring) -> Result<()> {
+    let address = &store.address;
+    match (stored.exists(), &store.wrap_to) {
+        (true, Some(_)) => bail!("--wrap-to is for a new keyring, and {address} exists"),
+        (false, None) if store.settings().is_some_and(Settings::wraps_keyring) => bail!(
+            "{address} would be stored in clear: pass --wrap-to with the recipient of the controller's identity"
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -152,9 +152,7 @@ impl Store {
             let secret =
                 stored.rewrapped(&keyring, wrap_to).with_context(|| format!("cannot {action}"))?;
             if wrap_to.is_none() && self.settings().is_some_and(Settings::wraps_keyring) {
-                warn(
-                    "the keyring is in clear until its controller wraps it; `keys import --wrap-to` avoids that",
-                );
+                warn("the keyring is in clear until its controller wraps it");
             }
             let written = match stored.exists() {
                 true => api.replace(self.address.name.as_str(), &params, &secret).await,
