@@ -39,7 +39,13 @@ pub struct Place {
 
 impl Place {
     fn file(name: impl fmt::Display) -> Self {
-        Self { file: name.to_string(), document: None, line: None }
+        // As in `--key "$KEY"`, which must not end in a pipeline's log.
+        let is_key = |name: &String| {
+            name.contains(crate::crypto::IDENTITY_MARK) || name.contains("PRIVATE KEY-----")
+        };
+        let file = Some(name.to_string()).filter(|name| !is_key(name));
+        let file = file.unwrap_or_else(|| "a private key in place of a file's name".to_owned());
+        Self { file, document: None, line: None }
     }
 
     pub fn of_path(path: &Path) -> Self {

@@ -138,6 +138,12 @@ fn rotates(team: &Team, controller: &Controller, stranger: &AgeKey) -> Sealed {
     let shared = team.seal("shared", &[&to_both[..], &["--controller-id=red"]].concat()).deploy(s);
     s.write("shared.json", shared.object.to_string());
 
+    // With the stranger's pin gone, the file is not current, although the controller leaves it.
+    let rules = json!({"version": 2, "rules": [{"recipients": [first.trim()]}]});
+    s.write("pinned/.tenantseal.yaml", rules.to_string());
+    s.write("pinned/shared.json", shared.object.to_string());
+    team.re_encrypt("pinned/shared.json", &[]).fails().says("drops no recipient");
+
     let made = lead.cli(&["keys", "renew", "--key-size=2048"]).succeeds().stdout;
     let second = wait_recipient(s, tenant, &first);
     let old_key = hint(&converted.object);

@@ -85,6 +85,41 @@ fn the_real_age_opens_what_each_command_seals_for_each_recipient() {
         let refused = s.cli(&["seal", "--recipient", private]).stdin(&plain).run();
         assert!(refused.says("this is a private key").code != Some(0));
     }
+    let private = a.identity.lines().last().unwrap();
+    let refused = s.cli(&["unseal", "--key", private, "-f", "db.yaml"]).fails();
+    assert!(!refused.says("a private key in place of a file").stderr.contains(private));
+    // The backup of a keyring with no RSA key has none of Bitnami's marks.
+    let item = format!("age-{}.key", "0".repeat(64));
+    let backup = secret("dev", "keys", &[(item.as_str(), private)]).to_string();
+    s.write("backup.json", &backup);
+    let in_place = s.cli(&["seal", "-f", "backup.json", "-w", "backup.json"]).args(&to_both);
+    in_place.fails().says(&format!("private key {} would be lost", a.fingerprint));
+    assert!(s.read("backup.json") == backup);
+}
+
+#[test]
+fn sealing_over_age_values_keeps_the_envelope_and_names_the_keys_that_it_leaves_out() {
+    let s = Scenario::new();
+    let [_, b] = ["a", "b"].map(|name| AgeKey::generate(&s, name));
+    let seal = |namespace: &str, flags: &[&str]| {
+        let plain = secret(namespace, "db", &[("password", "x")]).to_string();
+        s.cli(&["seal", "--controller-id=red", "-w", "db.yaml"]).args(flags).stdin(plain)
+    };
+    let (to_a, to_both) = (["--recipient=a.txt"], ["--recipient=a.txt", "--recipient=b.txt"]);
+    let cert = ["--cert", &s.key().cert_file];
+    let left_out = format!("{} opens the present values, but no new one", b.fingerprint);
+
+    seal("dev", &to_both).succeeds();
+    assert!(!seal("dev", &to_both).succeeds().stderr.contains("no new one"));
+    seal("dev", &cert).fails().says("it has age values");
+    seal("dev", &to_a).succeeds().says(&left_out);
+    seal("dev", &to_both).succeeds();
+    s.cli(&["set", "db.yaml", "user"]).args(&to_a).stdin("x").succeeds().says(&left_out);
+    seal("dev", &cert).arg("--envelope=rsa").succeeds().says(&left_out);
+    assert!(!is_age(&read_object(&s, "db.yaml"), "password"));
+    // Another object's envelope does not count.
+    seal("dev", &to_both).succeeds();
+    seal("prod", &cert).arg("--force").succeeds();
 }
 
 #[test]
@@ -95,7 +130,9 @@ fn a_pin_with_recipients_never_falls_back_to_rsa() {
     let cert = ["--cert", &s.key().cert_file];
     s.cli(&["cert", "--pin", "--controller-id=red"]).args(&cert).succeeds();
     s.cli(&["seal", "-w", "db.yaml"]).stdin(plain.to_string()).succeeds();
-    pin(&s, &[&a, &b, &a]);
+    let first = s.cli(&["cert", "--pin", "--recipient", &a.recipient_file]);
+    first.succeeds().says("no longer pins a certificate");
+    pin(&s, &[&b, &a]);
     let rules = read_object(&s, ".tenantseal.yaml");
     let files = [".tenantseal/recipient.txt", ".tenantseal/recipient-2.txt"];
     assert_eq!(
@@ -110,6 +147,10 @@ fn a_pin_with_recipients_never_falls_back_to_rsa() {
         assert!(!is_age(&seal(&cert).arg("--envelope=rsa").succeeds().document(), "password"));
         s.program(&released().cli, mode).stdin(plain.to_string()).fails().says("upgrade");
     }
+    s.write(".tenantseal.yaml", rules.to_string().replace("controllerId", "controllerID"));
+    let seal = s.cli(&["seal", "--controller-id=red"]).args(&cert).stdin(plain.to_string());
+    seal.fails().says("controllerID");
+    s.write(".tenantseal.yaml", rules.to_string());
     s.cli(&["cert", "--pin"]).args(&cert).fails().says("pins age recipients");
     // A narrower rule keeps the recipients of the wider one.
     let c = AgeKey::generate(&s, "c");
@@ -225,5 +266,15 @@ fn lint_proves_what_will_not_open_and_warns_of_what_kubectl_cannot_apply() {
         let warning = s.cli(&["lint"]).stdin(&large).succeeds().stderr;
         let applied = s.admin().tool(Tool::Kubectl, &["apply", "-f", "-"]).stdin(&large).run();
         assert_eq!((applied.code == Some(0), !warning.contains("too large for")), (fits, fits));
+    }
+    let long = "x".repeat(10_000);
+    for (count, fits) in [(70, true), (100, false)] {
+        let names: Vec<_> = (0..count).map(|number| format!("item-{number}")).collect();
+        let items: Vec<_> = names.iter().map(|name| (name.as_str(), long.as_str())).collect();
+        let large = seal(&secret(&namespace, "larger", &items), &[]).to_string();
+        let warning = s.cli(&["lint"]).stdin(&large).succeeds().says("too large for").stderr;
+        let apply = s.admin().tool(Tool::Kubectl, &["apply", "--server-side", "-f", "-"]);
+        let is_applied = apply.stdin(&large).run().code == Some(0);
+        assert_eq!((is_applied, warning.contains("--server-side")), (fits, fits));
     }
 }

@@ -49,10 +49,20 @@ pub fn may_be_backup(text: &str) -> bool {
 
 /// For a Secret whose values cannot be read, because it is damaged or SOPS encrypted them.
 pub fn has_key_item(secret: &Object) -> bool {
+    has_item(secret, |item| item == KEY_ITEM) || has_age_key_item(secret)
+}
+
+/// Whether it has an `age-<id>.key`, as only a keyring and its backups do.
+pub fn has_age_key_item(secret: &Object) -> bool {
+    has_item(secret, |item| {
+        let id = item.strip_prefix("age-").and_then(|rest| rest.strip_suffix(".key"));
+        id.and_then(Fingerprint::from_hex).is_some()
+    })
+}
+
+fn has_item(secret: &Object, is_wanted: impl Fn(&str) -> bool) -> bool {
     let fields = ["data", "stringData"].into_iter().filter_map(|field| secret.node.get(field));
-    let is_key =
-        |item: &str| item == KEY_ITEM || (item.starts_with("age-") && item.ends_with(".key"));
-    fields.flat_map(Node::entries).any(|(item, _)| is_key(item))
+    fields.flat_map(Node::entries).any(|(item, _)| is_wanted(item))
 }
 
 /// For an object of another kind, such as a kubeconfig or a backup whose `kind` is misspelt.

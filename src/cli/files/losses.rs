@@ -172,7 +172,8 @@ impl<'a> Output<'a> {
             None => Vec::from_iter(held_keys::has_key_item(old).then_some(None)),
         };
         let has_label = old.text(&["metadata", "labels", label::KEY]).is_some();
-        if has_label || secret.as_ref().is_some_and(is_keyring) {
+        if has_label || held_keys::has_age_key_item(old) || secret.as_ref().is_some_and(is_keyring)
+        {
             return Some(if keys.is_empty() { vec![None] } else { keys });
         }
         let is_guarded = match self.content {

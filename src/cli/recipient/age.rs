@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use itertools::Itertools;
 
-use super::config::Rule;
+use super::config::{Config, Rule};
 use super::{Finder, Found, Search, Target, pin_files};
 use crate::api::ControllerId;
 use crate::cli::terminal::Misuse;
@@ -76,9 +76,13 @@ impl Finder {
             Some(asked) => return Ok(asked),
             None => {}
         }
-        // With --cert, a configuration that cannot be read is no obstacle in itself.
+        // With --cert, a configuration that cannot be read is an obstacle only if it may ask for age.
+        let may_pin_recipients = || {
+            let source = Config::above(target.file.as_deref()).map(|(it, _)| Source::read(&it));
+            matches!(source, Some(Ok(source)) if source.text.contains("recipients"))
+        };
         let rule = match self.id_of(target).and_then(|id| self.rule(target, id.as_ref())) {
-            Err(_) if has_cert => None,
+            Err(_) if has_cert && !may_pin_recipients() => None,
             rule => rule?,
         };
         let cause = match rule.filter(|rule| !rule.recipients.is_empty()) {

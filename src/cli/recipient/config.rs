@@ -87,6 +87,14 @@ impl Config {
         folder.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists())
     }
 
+    /// The one above the file, else above the working folder, and the path that it is to judge.
+    pub fn above(file: Option<&Path>) -> Option<(PathBuf, PathBuf)> {
+        file.into_iter().chain([Path::new("-")]).find_map(|file| {
+            let folder = std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?;
+            Some((Self::nearest(&folder)?, folder.join(file.file_name()?)))
+        })
+    }
+
     pub fn read(path: &Path) -> Result<Self, Error> {
         let stream = Stream::read(path)?;
         let folder = path.parent().unwrap_or(path).to_owned();

@@ -44,7 +44,7 @@ impl Destination {
                  patch, give it the scope annotation of its base first",
             );
         }
-        let recipient = finder.recipient(&Target::of(object, &sealed))?;
+        let recipient = finder.recipient_of_new_values(&Target::of(object, &sealed))?;
         check_controller(&sealed, &recipient).map_err(|problem| object.error(LABELS, problem))?;
         warn_if_immutable(&sealed);
         Ok(Self { sealed, sealer: recipient.sealer })

@@ -11,6 +11,7 @@ pub mod plaintext;
 pub mod re_encrypting;
 mod remarks;
 mod remote;
+mod replacing;
 pub mod sealing;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -152,6 +153,7 @@ pub struct Finder {
     published: HashMap<(Namespace, Option<ControllerId>), Answer>,
     named_service: Option<Option<Service>>,
     recipients: HashMap<Target, Recipient>,
+    outputs: HashMap<PathBuf, replacing::AgeKeysByName>,
     said: HashSet<String>,
     /// How many Secrets have been sealed.
     sealed: usize,
@@ -170,6 +172,7 @@ impl Finder {
             published: HashMap::new(),
             named_service: None,
             recipients: HashMap::new(),
+            outputs: HashMap::new(),
             said: HashSet::new(),
             sealed: 0,
         }
@@ -350,11 +353,7 @@ impl Finder {
     /// The `.tenantseal.yaml` above the file, else above the working folder, with the path that
     /// its rules are to judge.
     pub fn config(&mut self, file: Option<&Path>) -> Result<Option<(Rc<Config>, PathBuf)>, Error> {
-        let found = file.into_iter().chain([Path::new("-")]).find_map(|file| {
-            let folder = std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?;
-            Some((Config::nearest(&folder)?, folder.join(file.file_name()?)))
-        });
-        let Some((path, file)) = found else { return Ok(None) };
+        let Some((path, file)) = Config::above(file) else { return Ok(None) };
         let config = match self.configs.get(&path) {
             Some(config) => config.clone(),
             None => Rc::new(Config::read(&path)?),

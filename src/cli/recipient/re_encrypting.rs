@@ -124,6 +124,10 @@ fn through_controller(
         );
     }
     if let Some((_, origin)) = named.filter(|(pinned, _)| !is_sealed_to(&renewed, pinned)) {
+        ensure!(
+            age_recipients(&renewed).len() == 1,
+            "a controller drops no recipient, and {origin} names only one: {NEEDS_VALUES}"
+        );
         finder.say_once(format!(
             "warning: the controller's newest key is not the one from {origin}; run `tenantseal \
              cert --pin`"

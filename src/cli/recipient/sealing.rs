@@ -246,11 +246,12 @@ impl SealFlags {
                 "warning: {invalid}; scope {scope} lets you replace it after sealing"
             ));
         }
-        let recipient = finder.recipient(&Target {
+        let replaced = self.output.path().map(|output| finder.replaced_keys(output, &secret));
+        let recipient = finder.recipient_of_new_values(&Target {
             file: self.output.path().or(input).map(Into::into),
             namespace: secret.metadata.namespace.clone(),
             id: secret.labels().get(label::CONTROLLER_ID).cloned(),
-            ..Target::default()
+            sealed_to: replaced.unwrap_or_default(),
         })?;
         if recipient.id.is_none() {
             finder.say_once(

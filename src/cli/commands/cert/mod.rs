@@ -152,6 +152,12 @@ fn pin(args: &Args) -> anyhow::Result<()> {
         Recipient::Certificate(certificate) => certificate.clone(),
         Recipient::Age(added) => {
             let pinned = recipients::pin(added, &found, earlier, &others, &place)?;
+            if found.own_keys.is_empty() && earlier.is_some_and(|rule| rule.certificate.is_some()) {
+                warn(
+                    "the rule no longer pins a certificate, so only these keys open new values; \
+                     add the controller's with `tenantseal cert --pin --envelope age`",
+                );
+            }
             fields.extend([("cert", Value::Null), ("recipients", json!(pinned))]);
             return place.record(fields);
         }

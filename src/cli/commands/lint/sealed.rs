@@ -36,16 +36,18 @@ pub fn check(object: &Object, findings: &mut Findings) -> Option<SealedSecret> {
 /// limits their size. An object can be too large for that and still be fine for other tools.
 pub fn size_warning(object: &Object, sealed: &SealedSecret) -> Option<String> {
     const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+    /// etcd's default limit on a request.
+    const MAX_OBJECT_BYTES: usize = 1536 * 1024;
     /// For the copy's name, and a namespace that kubectl may add.
     const MARGIN: usize = 160;
     let own: usize = sealed.annotations().iter().map(|(name, text)| name.len() + text.len()).sum();
     let bytes = own + object.value().to_string().len() + MARGIN;
     (bytes > MAX_ANNOTATION_BYTES).then(|| {
-        let problem = format!(
-            "at {} KiB it is too large for `kubectl apply`, which takes 256: split it, or apply it \
-             with --server-side",
-            bytes.div_ceil(1024)
-        );
+        let limit = match bytes > MAX_OBJECT_BYTES {
+            true => "a cluster, which stores 1536 by default: split it",
+            false => "`kubectl apply`, which takes 256: split it, or apply it with --server-side",
+        };
+        let problem = format!("at {} KiB it is too large for {limit}", bytes.div_ceil(1024));
         object.error(&[], problem).to_string()
     })
 }
