@@ -81,5 +81,5 @@ fn recovery_finds_each_key_in_a_folder() {
         .stdin(s.seal(&plain("db"), &[]))
         .succeeds()
         .says("keys/README")
-        .says("keys/locked.yaml: this is encrypted with age");
+        .says("keys/locked.yaml: the age file is damaged");
 }

@@ -82,7 +82,9 @@ fn no_key_is_offered_before_every_backup_holds_it() {
     team.wait_offered(urgent.stdout.trim());
     wait_metric(&controller, "tenantseal_backup_current", &there, 1.0);
     team.seal(s, "db").deploy(s);
-    admin(&renew).succeeds().says("The automatic backup holds it");
+    let last = admin(&renew).succeeds().says("The automatic backup holds it").stdout;
+    team.wait_offered(last.trim());
+    team.wait_listed("cert.pem", &controller.get("/v1/cert.pem").body);
     admin(&["doctor"]).succeeds().prints(&format!("in {offsite}, it holds every key: 5"));
 }
 

@@ -25,6 +25,11 @@ pub fn read(
     });
     for path in others {
         let start = searchable_text(&path);
+        // One that cannot be opened may hold anything.
+        if start.is_empty() && std::fs::File::open(&path).is_err() {
+            visit(Source::read(&path));
+            continue;
+        }
         if start.is_empty() {
             if path.metadata().is_ok_and(|file| file.len() > 0) {
                 passed_over.add(Why::NotText, path);

@@ -83,6 +83,12 @@ impl Follower {
             (Some(label::KEY_ACTIVE), _) | (None, Source::Legacy) => KeyUse::Enabled,
             _ => KeyUse::Disabled,
         };
+        if !keyring::Carried::by(secret).age_keys.is_empty() {
+            warn!(
+                secret = secret.name(),
+                "--import-keys skips age keys; use `tenantseal keys import`"
+            );
+        }
         let key = Key::from_bitnami_secret(secret, self.order).inspect_err(|cause| {
             warn!(secret = secret.name(), "--import-keys skips a Secret: {cause}")
         });

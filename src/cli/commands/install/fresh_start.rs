@@ -1,5 +1,7 @@
 //! Keeps `install` from starting a fresh keyring in place of one that was lost.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use kube::{Api, Client};
 
@@ -11,7 +13,11 @@ use crate::instance::Instance;
 
 /// The controller would refuse too, but only its log would say so. If home still has its record,
 /// this is an instance in trouble, which must stay possible to upgrade.
-pub async fn ensure_it_hides_no_loss(client: &Client, instance: &Instance) -> Result<()> {
+pub async fn ensure_it_hides_no_loss(
+    client: &Client,
+    instance: &Instance,
+    out_of_reach: &BTreeSet<Namespace>,
+) -> Result<()> {
     let Instance { home, keyring, .. } = instance;
     if instance.access == KeyringAccess::Read || lists_keys(client, instance, home).await? {
         return Ok(());
@@ -21,7 +27,7 @@ pub async fn ensure_it_hides_no_loss(client: &Client, instance: &Instance) -> Re
     if found.explain(format_args!("read the keyring {keyring}"))?.is_some() {
         return Ok(());
     }
-    for namespace in &instance.watched {
+    for namespace in instance.watched.difference(out_of_reach) {
         if let Some(trace) = trace_of_keys(client, instance, namespace).await? {
             bail!(
                 "there is no keyring {keyring}, but there was one: {trace}. Nothing was changed.\n\

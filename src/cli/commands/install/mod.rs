@@ -182,7 +182,7 @@ impl Install {
         {
             claims::ensure_id_is_free(client, &instance, namespace).await?;
         }
-        fresh_start::ensure_it_hides_no_loss(client, &instance).await?;
+        fresh_start::ensure_it_hides_no_loss(client, &instance, &out_of_reach).await?;
         apply_all(client, &manifests).await?;
         delete_all(client, &obsolete).await?;
         if let Some(from) = closed {

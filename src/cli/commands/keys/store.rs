@@ -154,6 +154,13 @@ impl Store {
             if wrap_to.is_none() && self.settings().is_some_and(Settings::wraps_keyring) {
                 warn("the keyring is in clear until its controller wraps it");
             }
+            let gains_age =
+                keyring.has_kind(EnvelopeKind::Age) && !stored.keyring.has_kind(EnvelopeKind::Age);
+            if gains_age && stored.exists() && self.installed.is_none() {
+                warn(
+                    "with an age key the keyring is in format 2, which the first release cannot read",
+                );
+            }
             let written = match stored.exists() {
                 true => api.replace(self.address.name.as_str(), &params, &secret).await,
                 false => api.create(&params, &secret).await,
