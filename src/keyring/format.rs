@@ -182,7 +182,7 @@ impl StoredKeyring {
         self.secret.value_bytes() >= Self::RENEWAL_STOPS_AT_BYTES
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn with(&self, keyring: &Keyring) -> Result<Secret, FormatError> {
         self.rewrapped(keyring, self.wrapped_to())
     }
