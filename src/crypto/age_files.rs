@@ -12,9 +12,9 @@ use itertools::Itertools;
 use zeroize::Zeroizing;
 
 use super::age_header::MAGIC;
+use super::age_keys::HYBRID_RECIPIENT_MARK;
 use super::{Fingerprint, IDENTITY_MARK, MAX_RECIPIENTS};
 
-const HYBRID_MARK: &str = "age1pq1";
 const ARMOR_TAG: &str = "AGE ENCRYPTED FILE";
 /// The crate reads the header again for each of its lines, so both are bounded.
 const MAX_HEADER_LINES: usize = 64;
@@ -56,7 +56,7 @@ impl FileRecipient {
 
     #[expect(deprecated, reason = "it is what a plain `age-keygen` makes")]
     fn key(&self) -> Option<Box<dyn age::Recipient>> {
-        Some(match self.0.starts_with(HYBRID_MARK) {
+        Some(match self.0.starts_with(HYBRID_RECIPIENT_MARK) {
             true => Box::new(self.0.parse::<age::pq::Recipient>().ok()?),
             false => Box::new(self.0.parse::<age::x25519::Recipient>().ok()?),
         })
@@ -92,7 +92,9 @@ impl FileRecipients {
         match all.len() {
             0 => Err(AgeFileError::NoRecipient),
             count if count > MAX_RECIPIENTS => Err(AgeFileError::TooMany),
-            _ if all.iter().map(|it| it.0.starts_with(HYBRID_MARK)).all_equal() => Ok(Self(all)),
+            _ if all.iter().map(|it| it.0.starts_with(HYBRID_RECIPIENT_MARK)).all_equal() => {
+                Ok(Self(all))
+            }
             _ => Err(AgeFileError::MixedRecipients),
         }
     }

@@ -15,7 +15,7 @@ pub const MAX_RECIPIENTS: usize = 8;
 /// How every age identity starts, also a classical one.
 pub const IDENTITY_MARK: &str = "AGE-SECRET-KEY-";
 const HYBRID_IDENTITY_MARK: &str = "AGE-SECRET-KEY-PQ-1";
-const HYBRID_RECIPIENT_MARK: &str = "age1pq1";
+pub(super) const HYBRID_RECIPIENT_MARK: &str = "age1pq1";
 
 /// The private half.
 pub(super) struct AgeIdentity {
@@ -72,16 +72,20 @@ impl AgeRecipient {
         (word.starts_with("age1") && is_bech32) || word.contains(IDENTITY_MARK)
     }
 
-    /// Reads a file as `age -R` does: one recipient a line, with `#` before a comment. An error
-    /// comes with the number of its line.
+    /// Splits a file as `age -R` does: one recipient a line, with `#` before a comment. Each comes
+    /// with the number of its line.
+    pub fn lines_in(text: &str) -> impl Iterator<Item = (&str, usize)> {
+        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+        let lines = lines.flat_map(|(line, at)| line.split('\r').map(move |it| (it.trim(), at)));
+        lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+    }
+
+    /// Reads such a file. An error comes with the number of its line.
     pub fn all_in(text: &str) -> Result<Vec<Self>, (Option<usize>, KeyError)> {
         if text.contains(IDENTITY_MARK) {
             return Err((None, KeyError::IdentityForRecipient));
         }
-        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-        let lines = lines.flat_map(|(line, at)| line.split('\r').map(move |it| (it.trim(), at)));
-        let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
-        let lines = lines.unique_by(|(line, _)| *line).take(MAX_RECIPIENTS + 1);
+        let lines = Self::lines_in(text).unique_by(|(line, _)| *line).take(MAX_RECIPIENTS + 1);
         let all: Vec<_> = lines
             .map(|(line, at)| line.parse().map_err(|cause| (Some(at), cause)))
             .try_collect()?;

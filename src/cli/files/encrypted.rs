@@ -42,13 +42,9 @@ pub fn recipients(flag: &str, words: &[String]) -> Result<FileRecipients> {
             continue;
         }
         let source = Source::read(Path::new(word))?;
-        let (lines, before) = (source.text.lines().zip(1..), all.len());
-        for (line, number) in
-            lines.flat_map(|(line, at)| line.split('\r').map(move |it| (it.trim(), at)))
-        {
-            if !line.is_empty() && !line.starts_with('#') {
-                all.push(line.parse().map_err(|cause| source.place(Some(number)).error(cause))?);
-            }
+        let before = all.len();
+        for (line, number) in AgeRecipient::lines_in(&source.text) {
+            all.push(line.parse().map_err(|cause| source.place(Some(number)).error(cause))?);
         }
         if all.len() == before {
             bail!(source.place(None).error("it holds no recipient"));

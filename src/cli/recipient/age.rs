@@ -137,14 +137,7 @@ impl Finder {
             self.say_once(format!("warning: Service {name} is not asked for an age recipient"));
         }
         if let Some((recipient, origin)) = named {
-            return Ok(Found {
-                recipient,
-                id,
-                origin,
-                home: None,
-                own_keys: Vec::new(),
-                also_opens: None,
-            });
+            return Ok(Found::bare(recipient, id, origin));
         }
         if self.search == Search::Offline {
             bail!("no recipient: name one, or pin one with `tenantseal cert --pin --envelope age`");
